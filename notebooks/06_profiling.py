@@ -109,13 +109,13 @@ climb.diff(roofline)
 # | head with loss | The **head** is the last layer, which makes the logits. Those are tokens times vocabulary numbers, by far the largest tensor. `HeadLoss` makes them a slice at a time, and turns each slice straight into its gradient. |
 # | larger micro-batch | With the memory that this frees, more windows fit in one pass, so fewer gradients have to be added up. |
 # | compiled blocks | `torch.compile` fuses the small operations in each block. It costs some time at the start. |
-# | timed kernels | The compiler tries more ways to launch each fused kernel, and keeps the fastest. |
 # | clip with Adam | Automodel clips by rewriting every gradient, and waits for the GPU to do so. `ClippedAdam` applies the same factor while the update reads the gradient. It is for one GPU. |
+# | update in the pause | Between two steps the GPU waits, while Python reads the loss, logs it and fetches a batch. The update runs during that pause, on a second **stream**: a queue of kernels that does not hold up the first. |
 # | FP8 blocks, FP8 head | The matmuls themselves run in 8 bits. This does change the numbers: see lesson 09. |
 # | plain PyTorch | Our yardstick: a bare, compiled loop with no Automodel, clipping or logging. It runs with FP8 blocks and without. |
 #
-# The model, the global batch and the optimizer's precision never change. Compiling and FP8 need a
-# GPU, and are left out without one.
+# The model, the global batch and the optimizer's precision never change. Compiling, streams and FP8
+# need a GPU, and are left out without one.
 #
 # ## Submit and watch
 #
@@ -145,7 +145,8 @@ for item in [run, *lab.references(climb)]:
 # %%
 for item in lab.gpu_runs(run):
     speed = {name: found["tokens_per_s"] for name, found in item.result["variants"].items()}
-    check.less(speed["stock"], speed["clip with Adam"], f"tuning is faster on {item.hardware}")
+    tuned = speed["update in the pause"]
+    check.less(speed["stock"], tuned, f"tuning is faster on {item.hardware}")
 
 # %% [markdown]
 # ### Where the time goes
@@ -162,6 +163,9 @@ for item in [run, *lab.references(climb)]:
 # Follow the matmuls down the bars. They were under the flat part of the roof all along, so fusing
 # cannot help them: any gain has to come out of the rest. Once matmuls are most of
 # the bar, only a faster kind of matmul can help, which is why FP8 comes last.
+#
+# On the H100 the matmuls even grow as the rest shrinks. The likely cause is its power limit: a card
+# that never rests lowers its clock. So part of each gain is taken back.
 #
 # ### Where the memory goes
 
@@ -192,10 +196,12 @@ tracked = lab.run(track)
 plots.losses(tracked, references=lab.references(track))
 
 # %%
-final = {name: found["final_loss"] for name, found in tracked.result["variants"].items()}
-margin = 0.02 * (tracked.result["variants"]["stock"]["first_loss"] - final["stock"])
-check.close(final["tuned"], final["stock"], "tuned ends where stock does", within=margin)
-check.less(margin, abs(final["control"] - final["stock"]), "the control does not")
+for item in [tracked, *lab.references(track)]:
+    final = {name: found["final_loss"] for name, found in item.result["variants"].items()}
+    margin = 0.02 * (item.result["variants"]["stock"]["first_loss"] - final["stock"])
+    claim = f"tuned ends where stock does on {item.hardware}"
+    check.close(final["tuned"], final["stock"], claim, within=margin)
+    check.less(margin, abs(final["control"] - final["stock"]), "the control does not")
 
 # %% [markdown]
 # ### When to keep fp32 master weights
@@ -332,7 +338,7 @@ check.answer(factor, sum(spent.values()) / sum(rest), tolerance=0.005)
 # %% [markdown]
 # To take the tuned path home, copy a variant's whole recipe from `run.folder`. Its changes are
 # plain Automodel settings, but for `HeadLoss` and `ClippedAdam`, which are one file each in
-# `workshop/tasks/`, and the `inductor` section. `training.py` there connects all three.
+# `workshop/tasks/`. `training.py` there connects them.
 #
 # ## Pitfalls
 #
@@ -344,6 +350,8 @@ check.answer(factor, sum(spent.values()) / sum(rest), tolerance=0.005)
 # - **Each new tensor shape is compiled anew.** Keep the length fixed, and drop a short last batch.
 # - **The compiler's `coordinate_descent_tuning` can take longer than your job.** With FP8 it had not
 #   finished one block when we stopped it, minutes later.
+# - **Fewer matmuls need not be faster.** Joining the query, key and value matrices, and the MLP's
+#   first two, cost about 2% on an H100: putting their gradients together is extra work.
 # - **Compare on one card, in one job.** Two cards of one model can differ by more than your change.
 #
 # ## Key points

@@ -3,11 +3,16 @@
 Automodel's clipping waits for the GPU, and rewrites every gradient before the optimizer reads it.
 Here the factor stays on the GPU, and is applied as the update reads the gradient. It is for one
 rank: with more, each has only its share of this work, and the norm needs them all.
+
+Between two steps Automodel reads the loss, logs it and fetches a batch, while the GPU has nothing
+to do. With `background`, the update runs during that pause, on a CUDA stream of its own.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -35,7 +40,10 @@ def _numbers(group: dict[str, Any], step: int) -> Tensor:
 
 
 class ClippedAdam(torch.optim.Optimizer):
-    """Its state is that of `torch.optim.AdamW`. It clips once `take_over_clipping` was called."""
+    """Its state is that of `torch.optim.AdamW`.
+
+    It clips once `take_over_clipping` was called, and heeds `background` once `attach` was.
+    """
 
     def __init__(
         self,
@@ -45,6 +53,7 @@ class ClippedAdam(torch.optim.Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 0.0,
         compiled: bool = True,
+        background: bool = False,
     ) -> None:
         if dist.is_initialized() and dist.get_world_size() > 1:
             raise ValueError("ClippedAdam is for one rank. Use torch.optim.AdamW with fused: true.")
@@ -52,16 +61,39 @@ class ClippedAdam(torch.optim.Optimizer):
         self.max_norm = float("inf")
         self.norm = torch.zeros(())
         self._update: Any = torch.compile(_update, dynamic=False) if compiled else _update
+        self._background = background
+        self._stream: torch.cuda.Stream | None = None
 
     def take_over_clipping(self, recipe: Any) -> None:
         self.max_norm, recipe.max_grad_norm = recipe.max_grad_norm, None
 
+    def attach(self, model: torch.nn.Module) -> None:
+        """Make the model's forward pass, and saving it or this, wait for the update."""
+        if self._background and next(model.parameters()).is_cuda:
+            self._stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+            model.register_forward_pre_hook(self.finish)
+            model.register_state_dict_pre_hook(self.finish)
+            self.register_state_dict_pre_hook(self.finish)
+
+    def finish(self, *_: Any) -> None:
+        """Call this before any other use of the weights. The GPU waits, and Python does not."""
+        if self._stream:
+            torch.cuda.current_stream().wait_stream(self._stream)
+
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         with torch._dynamo.config.patch(recompile_limit=64):  # once for each size of weight
-            self._clip_and_update()
+            updates = list(self._updates())
+            if self._stream:
+                self._stream.wait_stream(torch.cuda.current_stream())
+                for tensor in itertools.chain(*updates):
+                    tensor.record_stream(self._stream)  # or its memory could be reused too soon
+            with torch.cuda.stream(self._stream) if self._stream else nullcontext():
+                for arguments in updates:
+                    self._update(*arguments)
 
-    def _clip_and_update(self) -> None:
+    def _updates(self) -> Iterator[tuple[Tensor, ...]]:
+        """The arguments of `_update`, for each weight."""
         weights = [w for group in self.param_groups for w in group["params"] if w.grad is not None]
         norms = torch._foreach_norm([weight.grad for weight in weights], 2, dtype=torch.float32)
         self.norm = torch.stack(norms).norm()
@@ -77,4 +109,4 @@ class ClippedAdam(torch.optim.Optimizer):
                 if (step := int(state["step"].add_(1))) not in numbers:
                     numbers[step] = _numbers(group, step).to(clip.device, non_blocking=True)
                 stored = weight, weight.grad, state["exp_avg"], state["exp_avg_sq"]
-                self._update(*(t.view(-1).detach() for t in stored), clip, numbers[step])
+                yield *(t.view(-1).detach() for t in stored), clip, numbers[step]

@@ -6,13 +6,14 @@ import itertools
 import json
 import os
 import statistics
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from workshop.tasks import devices, trace
+from workshop.tasks import trace
 from workshop.tasks.harness import TaskError
 
 
@@ -52,7 +53,10 @@ class Stopwatch:
         self._is_captured = int(os.environ.get("RANK", "0")) in settings.capture_ranks
 
     def step_ended(self) -> None:
-        self._ends.append(devices.clock(self._device))
+        if self._device.type == "cuda":
+            # Not the whole device: an update in the background counts towards the next step.
+            torch.cuda.current_stream().synchronize()
+        self._ends.append(time.perf_counter())
         done = len(self._ends)
         if self._settings.profile and done == self._steps - 1:
             self._profiler.start()

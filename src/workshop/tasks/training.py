@@ -9,7 +9,6 @@ import json
 import math
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -72,7 +71,6 @@ class Training:
         self.tokens = 0
         self.peak_gib = 0.0
         self.compute_dtype = ""
-        self._compiler_options = ExitStack()
 
     @property
     def model(self) -> Any:
@@ -157,13 +155,12 @@ class Training:
             self.recipe.loss_fn.attach(self.model)
         if isinstance(optimizer := self.recipe.optimizer[0], ClippedAdam):
             optimizer.take_over_clipping(self.recipe)
+            optimizer.attach(self.model)
         # Automodel makes a class for each LoRA layer, and for that each block is compiled anew.
         classes: dict[tuple[type, ...], type] = {}
         for module in self.model.modules():
             if type(module).__name__ == "PatchedLinearLoRA":
                 module.__class__ = classes.setdefault(type(module).__bases__, type(module))
-        if options := self.config.get("inductor", None):
-            self._compiler_options.enter_context(torch._inductor.config.patch(options.to_dict()))
 
     def _honour_precision_on_one_rank(self) -> None:
         """FSDP2 applies `mp_policy`, but Automodel skips FSDP2 when there is one rank."""
@@ -240,6 +237,7 @@ class Training:
 
     def train(self) -> None:
         self.recipe.run_train_validation_loop()
+        devices.clock(self.device)  # The last update may still be running in the background.
         if self.steps.step < self.steps.max_steps:
             raise TaskError(
                 f"training stopped at step {self.steps.step} of {self.steps.max_steps}, which "
@@ -255,7 +253,6 @@ class Training:
         teacher = getattr(self.recipe, "teacher_model", None)
         for part in filter(None, [*self.recipe.model_parts, teacher]):
             part.to_empty(device="meta")
-        self._compiler_options.close()
         torch._inductor.config.emulate_precision_casts = False  # The rowwise recipe sets it.
 
     def consolidated(self) -> Path:

@@ -63,10 +63,10 @@ variants: # each is the one before it, with these changes
     dataset.batch_size: 8
   compiled blocks:
     distributed.enable_compile: true
-  timed kernels:
-    inductor: {max_autotune_pointwise: true}
   clip with Adam:
     optimizer: {_target_: workshop.tasks.clipped_adam.ClippedAdam, lr: 0.0001, compiled: true}
+  update in the pause:
+    optimizer.background: true
   FP8 blocks:
     fp8: {enabled: true, recipe_name: tensorwise, filter_fqns: [lm_head]}
   FP8 head:

@@ -62,7 +62,7 @@ variants:
   tuned:
     optimizer._target_: workshop.tasks.clipped_adam.ClippedAdam
     optimizer.compiled: true
-    inductor: {max_autotune_pointwise: true}
+    optimizer.background: true
     loss_fn: {_target_: workshop.tasks.head_loss.HeadLoss, dtype: "bfloat16", compiled: true}
     step_scheduler.local_batch_size: 8
     distributed.enable_compile: true
