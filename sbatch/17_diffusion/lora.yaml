@@ -21,7 +21,7 @@ parameters:
 sizes:
   tiny: {lora_steps: 160, lora_rank: 8, lora_lr: 0.007, batch: 32, micro_batch: 32}
   standard:
-    {lora_steps: 500, lora_rank: 16, lora_lr: 0.005, batch: 64, micro_batch: 64, gpus: 1, cpus: 4, memory_gib: 16}
+    {lora_steps: 200, lora_rank: 16, lora_lr: 0.005, batch: 64, micro_batch: 64, gpus: 1, cpus: 4, memory_gib: 16}
   full:
     published: true
     checkpointing: true

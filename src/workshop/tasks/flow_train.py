@@ -66,6 +66,8 @@ class FlowTraining:
     def __init__(self, task: Task) -> None:
         self.task, self.device = task, devices.claim(task)
         cpu.adapt_automodel(self.device)
+        # On an H100, cuDNN's attention gave Flux wrong gradients, and within steps no numbers.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         from nemo_automodel.cli.utils import resolve_recipe_name
         from nemo_automodel.components.config._arg_parser import parse_args_and_load_config
         from nemo_automodel.components.launcher.interactive import resolve_recipe_cls

@@ -6,6 +6,7 @@ model:
   pretrained_model_name_or_path: "/scratch/workshop/data/downloads/google-gemma-3-4b-it-746016c72a"
   torch_dtype: float32
   attn_implementation: sdpa
+  sdpa_method: [flash_attention, efficient_attention, math] # with padding, cuDNN's can give NaN
   force_hf: true # transformers' own classes, which will load the export
 processor:
   _target_: workshop.tasks.picture_chat.processor
