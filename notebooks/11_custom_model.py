@@ -30,6 +30,7 @@ vocab_size = None
 
 # %%
 import numpy as np
+from IPython.display import display
 
 import workshop
 from workshop import check, plots, stats, widgets
@@ -159,7 +160,8 @@ check.less(ours["held_out_loss"], ours["unigram_loss"], "our model beats the uni
 # %%
 print(*sorted(path.name for path in runs["rope"].artifact.iterdir()), sep="\n")
 models = {"model": runs["rope"].artifact, "control": runs["gpt"].artifact}
-scored = lab.run(lab.job("11_custom_model/compare", **models, **corpus))
+compare = lab.job("11_custom_model/compare", **models, **corpus)
+scored = lab.run(compare)
 probes = scored.result["probes"]
 check.less(max(found["gap"] for found in probes.values()), 1e-3, "the export passes every probe")
 check.less(0.01, min(found["control"] for found in probes.values()), "every control fails")
@@ -169,10 +171,11 @@ check.less(0.01, min(found["control"] for found in probes.values()), "every cont
 #
 # That job also scored held-out text. Every point below is for the same tokens, with more and more
 # of the text before them. The dashed line has the same weights as the blue one, but no token may
-# look further back than it could in training.
+# look further back than it could in training. The second plot is size `standard`, from a GPU.
 
 # %%
-plots.loss_by_length(scored, name="RoPE GPT")
+for item in [scored, *lab.references(compare)]:
+    display(plots.loss_by_length(item, name="RoPE GPT"))
 
 # %%
 whole, longest = scored.result["whole"], scored.result["at_longest"]

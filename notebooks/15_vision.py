@@ -180,13 +180,13 @@ blind = found["shuffled"]
 check.less(blind.mean, result["chance"] + blind.high - blind.low, "shuffled, it falls to chance")
 
 # %% [markdown]
-# Here is the same for any run on a GPU that the course has a record of.
+# Here is `tiny`'s model and task on a GPU, where the arithmetic is in bf16.
 
 # %%
 for item in lab.references(lora):
     theirs = {name: stats.interval(values) for name, values in item.result["scores"].items()}
-    label, marks = f"{item.title}: field accuracy", {"chance": item.result["chance"]}
-    display(plots.intervals(theirs, label=label, run=item, marks=marks))
+    marks = {"chance": item.result["chance"]}
+    display(plots.intervals(theirs, label="field accuracy", run=item, marks=marks))
 
 # %% [markdown]
 # ### What counted
@@ -283,6 +283,9 @@ check.answer(chance, sum(marked) / len(marked), tolerance=0.03)
 #
 # ## Pitfalls
 #
+# - **With a padding mask, cuDNN's attention can give gradients that are no numbers.** It takes a length
+#   of 64 more than a multiple of 128, and very low scores, so it strikes in the middle of a run. The
+#   recipe's `sdpa_method` leaves that kernel out.
 # - **`*_proj` puts adapters in the tower.** Automodel then freezes them with it, and says nothing. They
 #   cost time and never learn. The course's job refuses a frozen adapter.
 # - **Automodel's own collator searches the tokens for the answer.** With SmolVLM's template it can find

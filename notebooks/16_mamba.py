@@ -29,6 +29,7 @@ vocab_size = None
 
 # %%
 import numpy as np
+from IPython.display import display
 
 import workshop
 from workshop import check, plots, stats, widgets
@@ -91,9 +92,10 @@ predicted_tokens = 1000  # your estimate
 # %% [markdown]
 # ## Read the recipe
 #
-# The control is lesson 02's GPT, made smaller at `tiny`. Mamba gets its recipe, with the same text,
-# steps and learning rate. A Mamba block has about $6d^2$ weights to a GPT block's $12d^2$, so we
-# take twice as many, less one. The state's size is then chosen to make the totals equal.
+# The control is lesson 02's GPT, made smaller at `tiny` and trained for fewer steps at `standard`.
+# Mamba gets its recipe, with the same text, steps and learning rate. A Mamba block has about $6d^2$
+# weights to a GPT block's $12d^2$, so we take twice as many, less one. The state's size is then
+# chosen to make the totals equal.
 
 # %%
 mamba.diff(gpt)
@@ -125,7 +127,8 @@ check.close(ours["export_loss"], ours["held_out_loss"], "the export is the model
 
 # %%
 models = {"model": runs["mamba"].artifact, "control": runs["gpt"].artifact}
-measured = lab.run(lab.job("16_mamba/compare", **models, **corpus))
+compare = lab.job("16_mamba/compare", **models, **corpus)
+measured = lab.run(compare)
 result = measured.result
 plots.loss_by_length(measured, name="Mamba-2")
 
@@ -166,15 +169,18 @@ plots.table(speeds, columns=("model", "tokens per second in training"))
 # %% [markdown]
 # Now one prompt at a time, of growing length, in fp32. Each time is the best of several tries. For
 # this, GPT-2 got a longer table of positions and random weights, whose values do not change its cost.
+# The second plot is size `standard`, from a GPU.
 
 # %%
-plots.cost_by_length(measured)
+for item in [measured, *lab.references(compare)]:
+    display(plots.cost_by_length(item))
 
 # %% [markdown]
 # Read the slopes before the heights. On two logarithmic axes, a cost in proportion to the length
 # climbs one decade for each decade, and attention's square tends to two. The heights depend on the
 # kernels: attention has a fused one even on a CPU, and in so small a model much of a token's time is
-# Python's. A line that jumps about was timed on cores that another job was using.
+# Python's. That is why the GPU's times are flat up to thousands of tokens. A line that jumps about
+# was timed on cores that another job was using.
 #
 # The memory is exact. The job added up the tensors that each model handed back.
 
@@ -225,6 +231,9 @@ check.answer(tokens, (left > 0.5).sum(), tolerance=0.02)
 #
 # ## Pitfalls
 #
+# - **This Mamba-2 has no dropout.** Given lesson 02's 1,000 steps at `standard`, it learnt
+#   TinyShakespeare by heart: its training loss fell to 0.02, and its held-out loss rose to 6.5,
+#   which is worse than the unigram baseline's. So here both models go without, and stop early.
 # - **Without the fused kernels, training goes on** after one warning in the log. Never compare speeds
 #   without saying which code ran.
 # - **The plain version hands on the state with one matrix over all chunks.** With very many chunks,

@@ -251,6 +251,14 @@ if digits and asked["style"] == "digits":
     check.less(0.6, sets["tuned"]["recognised"], "over 60% are still the prompted digit")
 
 # %% [markdown]
+# Here is what size `standard` drew on a GPU, at 32 by 32 pixels. Its transformer has as few tokens
+# to draw as `tiny`'s: the VAE has two more halvings, and supplies the smooth strokes.
+
+# %%
+for item in lab.references(generate):
+    display(plots.samples(item, "base", "tuned"))
+
+# %% [markdown]
 # ### On several ranks
 #
 # Pictures do not depend on each other, so each rank loads the model and takes its share of the
@@ -353,6 +361,9 @@ check.answer(moved, ends @ [3, -2], tolerance=0.01)
 # - **Each rank draws its own random weights.** Shards of them make one model, but HSDP's replicas
 #   would start unequal.
 # - **A loss that is no number does not stop the training.**
+# - **cuDNN's attention can get Flux's gradients wrong.** torch picks it on an H100, and there our
+#   small Flux had no number for a loss by step 3, in torch 2.11. The forward pass looked healthy.
+#   Our task switches it off; the other kernels' gradients were within 1% of fp32's.
 #
 # ## Key points
 #

@@ -29,6 +29,8 @@ node = None  # None takes the first of your site
 import json
 from statistics import NormalDist
 
+from IPython.display import display
+
 import workshop
 from workshop import check, health, plots, widgets
 
@@ -123,6 +125,17 @@ plots.margins(found, lab.limits, run=run)
 # %%
 minutes = run.result["seconds"] / 60
 plots.predicted_and_measured(predicted_minutes, minutes, label="minutes for the gate", run=run)
+
+# %% [markdown]
+# ### On a real GPU
+#
+# This is the gate's verdict on a machine with one H100 and no fabric. Three of the checks have
+# nothing to measure there. They do not count as passed, so the best that it can get is WARN.
+
+# %%
+for item in lab.references(gate):
+    print("The verdict on", item.hardware, "is", item.result["verdict"])
+    display(plots.checks(health.Check(**fields) for fields in item.result["checks"]))
 
 # %% [markdown]
 # ### Can it fail?

@@ -15,7 +15,7 @@ from workshop.course import lessons, references
 from workshop.display import speed_tables
 from workshop.jobs.causes import CAUSES
 from workshop.jobs.context import shipped_course
-from workshop.jobs.definition import Definition, job_names
+from workshop.jobs.definition import Definition, job_names, load_definition
 from workshop.jobs.notes import Note
 from workshop.jobs.record import Record
 from workshop.jobs.site import Site
@@ -56,6 +56,16 @@ def _fields(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str
         )
 
 
+def _changed(root: Path, item: references.Reference) -> list[str]:
+    """The parameters in which a record differs from its size, as that is defined now."""
+    definition = load_definition(root, item.job)
+    size = next((values for name, values in definition.sizes.items() if name == item.size), {})
+    usual = definition.parameters | size
+    # Where the size names no model, a path to the one that the course trained means the same.
+    made = {need.unless for need in definition.needs.values() if not usual.get(need.unless)}
+    return [n for n, value in usual.items() if item.parameters.get(n) != value and n not in made]
+
+
 def _tested(root: Path) -> str:
     def version(item: references.Reference, name: str) -> str:
         return item.packages.get(name, "").partition("+")[0]
@@ -63,9 +73,10 @@ def _tested(root: Path) -> str:
     by_hardware: dict[str, list[Sequence[object]]] = {}
     for item in references.load_all(root):
         versions = (version(item, name) for name in ("torch", "nemo_automodel"))
-        row = (f"`{item.job}`", item.size, *versions, f"{item._data['seconds']:.0f}")
+        seconds, changed = f"{item._data['seconds']:.0f}", ", ".join(_changed(root, item))
+        row = (f"`{item.job}`", item.size, *versions, seconds, changed)
         by_hardware.setdefault(item.hardware, []).append(row)
-    header = ["Job", "Size", "torch", "Automodel", "Seconds"]
+    header = ["Job", "Size", "torch", "Automodel", "Seconds", "Changed"]
     return "\n\n".join(
         f"**{name}**\n\n{_table(header, rows)}" for name, rows in by_hardware.items()
     )

@@ -17,7 +17,7 @@ from workshop.jobs.site import Health
 from workshop.planning.collectives import rounds
 
 __all__ = [
-    "counter_delta", "drilled_pairs", "example_node", "gpu_limits", "inspect", "outliers",
+    "Check", "counter_delta", "drilled_pairs", "example_node", "gpu_limits", "inspect", "outliers",
     "practice_history", "regressions", "report", "rounds", "simulated_history", "verdict",
 ]  # fmt: skip
 

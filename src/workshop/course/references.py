@@ -1,6 +1,7 @@
 """Records of real GPU runs in book/reference/, which lessons draw beside the attendee's own.
 
-To add one: `python -m workshop.course.references RUN_FOLDER book/reference/NAME.json`.
+To add one: `python -m workshop.course.references RUN_FOLDER book/reference/NAME.json [FILE...]`.
+The files, such as a grid of samples, are kept in the folder NAME beside it.
 """
 
 from __future__ import annotations
@@ -8,7 +9,9 @@ from __future__ import annotations
 import datetime
 import json
 import os
+import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +36,8 @@ class Reference:
         self.parameters: dict[str, Any] = data["parameters"]
         self.packages: dict[str, str] = data["packages"]
         self.result: dict[str, Any] = data["result"]
+        self.artifact = path.with_suffix("")
+        """The folder with what was kept of the run's artifact, if anything was."""
 
     @property
     def title(self) -> str:
@@ -55,7 +60,18 @@ def _without_folder(value: Any) -> Any:
     return Path(value).name if is_path else value
 
 
-def keep(folder: Path, out: Path) -> None:
+def _anonymous(value: Any, hosts: Sequence[str], key: str = "") -> Any:
+    """A result in which nodes are numbered, and folders have only their last name."""
+    if isinstance(value, dict):
+        return {name: _anonymous(item, hosts, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_anonymous(item, hosts, key) for item in value]
+    if key == "node" and value in hosts:
+        return f"node{hosts.index(value) + 1}"
+    return _without_folder(value) if key == "folder" else value
+
+
+def keep(folder: Path, out: Path, files: Sequence[Path] = ()) -> None:
     """Save a finished run's record and metrics, without its paths and host names."""
     record = read_record(folder)
     if record.state != "COMPLETED" or not (record.started_at and record.ended_at):
@@ -66,7 +82,7 @@ def keep(folder: Path, out: Path) -> None:
         "date": datetime.datetime.fromtimestamp(record.ended_at, datetime.UTC).date().isoformat(),
         "seconds": round(record.ended_at - record.started_at, 1),
         "parameters": {name: _without_folder(value) for name, value in record.parameters.items()},
-        "result": record.result,
+        "result": _anonymous(record.result, record.hosts),
     }
     rows = (
         json.dumps({k: float(f"{v:.5g}") if isinstance(v, float) else v for k, v in row.items()})
@@ -75,7 +91,10 @@ def keep(folder: Path, out: Path) -> None:
     lines = [f" {json.dumps(name)}: {json.dumps(value)}" for name, value in kept.items()]
     lines.append(' "metrics": [\n  ' + ",\n  ".join(rows) + "\n ]")
     write_text(out, "{\n" + ",\n".join(lines) + "\n}\n")
+    for file in files:
+        out.with_suffix("").mkdir(exist_ok=True)
+        shutil.copyfile(file, out.with_suffix("") / file.name)
 
 
 if __name__ == "__main__":
-    keep(Path(sys.argv[1]), Path(sys.argv[2]))
+    keep(Path(sys.argv[1]), Path(sys.argv[2]), [Path(name) for name in sys.argv[3:]])

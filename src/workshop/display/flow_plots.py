@@ -13,6 +13,7 @@ from workshop.display.theme import GREY, Measured, Picture, canvas, plain_ticks,
 from workshop.jobs.errors import WorkshopError, suggest
 
 if TYPE_CHECKING:
+    from workshop.course.references import Reference
     from workshop.jobs.run import Run
 
 
@@ -27,7 +28,7 @@ def _labels(captions: Sequence[str]) -> tuple[str, list[str]]:
     return " ".join(words[0][:shared]), list(rests)
 
 
-def samples(run: Run, *names: str) -> Picture:
+def samples(run: Run | Reference, *names: str) -> Picture:
     """A run's grids of pictures, with a column for each caption. A video's frames go downward."""
     grids = run.result["grids"]
     if odd := [name for name in names if name not in grids]:

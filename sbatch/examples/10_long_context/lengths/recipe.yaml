@@ -51,7 +51,7 @@ checkpoint:
   enabled: false
   checkpoint_dir: automodel # its own metrics still go here
 
-measure: {warmup_steps: 1, profile: true}
+measure: {warmup_steps: 1, profile: false}
 variants: # each is the one before it, with these changes
   "2048":
     dataset.seq_len: 2048
