@@ -168,3 +168,22 @@ def test_a_local_run_that_is_taken_away_is_not_brought_back(lab):
     run.folder.mkdir()
     with pytest.raises(workshop.WorkshopError, match="lost its record"):
         lab.run(shell(lab, run.parameters["command"]))
+
+
+def test_two_local_jobs_share_the_cores(lab):
+    meet = "touch ../{}; for _ in $(seq 600); do test -e ../{} && exit; sleep 0.1; done; false"
+    cores = len(psutil.Process().cpu_affinity())
+    runs = lab.run(**{a: shell(lab, meet.format(a, b), cpus=cores) for a, b in ("ab", "ba")})
+    assert [run.state for run in runs.values()] == ["COMPLETED"] * 2
+
+
+def test_a_timed_local_job_waits_until_its_cores_are_its_own(lab, course):
+    plain = course / "sbatch/90_test/shell.yaml"
+    plain.with_stem("timed").write_text(f"{plain.read_text()}timed: true\n")
+    first = lab.submit(shell(lab, "until test -e ../go; do sleep 0.1; done"))
+    reaches(first, "RUNNING")
+    cores = len(psutil.Process().cpu_affinity())
+    timed = lab.submit(job := lab.job("90_test/timed", command="true", cpus=cores))
+    until(lambda: "free CPUs" in supervisor.status_of(timed.folder)[1])
+    (first.folder.parent / "go").touch()
+    assert lab.run(job).state == "COMPLETED"

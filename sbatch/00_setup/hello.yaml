@@ -1,6 +1,7 @@
 summary: Report what a job gets, and time matrix multiplies.
 template: torchrun
 task: hello
+timed: true
 arguments: [sides]
 parameters:
   gpus: 1 # at every size: finding a missing GPU is this job's purpose

@@ -1,6 +1,7 @@
 summary: Generate from the pretrained model, and time it.
 template: python
 task: generate
+timed: true
 needs:
   pretrained: {job: 02_pretrain/train, sharing: [text, tokenizer, vocab_size]}
 arguments: [pretrained, prompts, temperatures, batches, prompt_tokens, new_tokens]

@@ -1,6 +1,7 @@
 summary: Time LoRA fine-tuning with Automodel's own benchmark recipe.
 template: torchrun
 task: benchmark
+timed: true
 recipe: benchmark.yaml.j2
 parameters: {lora_rank: 16, warmup_steps: 2}
 sizes:

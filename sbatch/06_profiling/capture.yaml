@@ -1,6 +1,7 @@
 summary: Record chosen steps of chosen ranks with Nsight Systems.
 template: torchrun
 task: measure
+timed: true
 recipe: point.yaml.j2
 requires: [nsys]
 parameters:

@@ -1,6 +1,7 @@
 summary: Time training from stock settings to tuned ones, one change at a time.
 template: torchrun
 task: measure
+timed: true
 recipe: climb.yaml.j2
 sizes:
   tiny:

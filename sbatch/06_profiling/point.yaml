@@ -1,6 +1,7 @@
 summary: Time one tuned configuration. A sweep runs this once for each of its points.
 template: torchrun
 task: measure
+timed: true
 recipe: point.yaml.j2
 parameters:
   lora_rank: 0 # 0 trains every weight

@@ -1,6 +1,7 @@
 summary: Measure the device's arithmetic rate and memory bandwidth, and matmuls between the two.
 template: python
 task: roofline
+timed: true
 arguments: [width, tokens]
 sizes:
   tiny: {width: 1024, tokens: [1, 4, 16, 64, 256, 1024], cpus: 2}

@@ -1,6 +1,7 @@
 summary: Measure memory and time as the sequence grows, with and without checkpointing.
 template: torchrun
 task: measure
+timed: true
 recipe: lengths.yaml.j2
 parameters: {batch: 1, micro_batch: 1, profile: true} # a CPU has no other count of its tensors
 sizes:

@@ -1,6 +1,7 @@
 summary: Load a server with more and more users, then give batched generate the same work.
 template: server
 task: load
+timed: true
 needs:
   tuned: {job: 04_finetune/lora, sharing: [model, rows, test_rows], unless: tuned}
   prompts: {job: 04_finetune/rows, sharing: [rows, test_rows], unless: prompts}

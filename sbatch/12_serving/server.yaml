@@ -1,6 +1,7 @@
 summary: Serve the tuned model until told to stop, or left idle.
 template: server
 task: serve
+timed: true
 needs:
   tuned: {job: 04_finetune/lora, sharing: [model, rows, test_rows], unless: tuned}
 inputs: {tuned: model}

@@ -1,6 +1,7 @@
 summary: Pretrain Llama 3.1 70B, and time its steps and checkpoints.
 template: torchrun
 task: long_run
+timed: true
 recipe: llama70b.yaml.j2
 makes: checkpoints
 needs:

@@ -1,6 +1,7 @@
 summary: Time a step with the global batch held fixed, and with each rank's batch held fixed.
 template: torchrun
 task: measure
+timed: true
 recipe: scale.yaml.j2
 needs:
   weights: {job: 03_distributed/weights}

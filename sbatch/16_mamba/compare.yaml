@@ -1,6 +1,7 @@
 summary: Compare Mamba-2 with a GPT in loss, and in time and state as the text grows.
 like: 11_custom_model/compare
 task: recurrence
+timed: true
 needs:
   shards: {job: 01_data/shards, sharing: [text, tokenizer, vocab_size]}
   model: {job: 16_mamba/train, sharing: [text, tokenizer, vocab_size], unless: model}

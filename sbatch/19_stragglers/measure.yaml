@@ -1,6 +1,7 @@
 summary: Time a matmul and the tuned training step on every device, each on its own.
 template: torchrun
 task: stragglers
+timed: true
 recipe: alone.yaml.j2
 whole_nodes: true
 arguments: [drill, label]

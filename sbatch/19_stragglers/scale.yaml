@@ -1,6 +1,7 @@
 summary: Time FSDP2 with the same work for each rank, however many there are.
 template: torchrun
 task: measure
+timed: true
 recipe: scale.yaml.j2
 parameters: {nodelist: "", batch: 4, steps: 6, warmup_steps: 2}
 sizes:

@@ -1,6 +1,7 @@
 summary: Time and verify six collectives within nodes and across them, and all-reduce in every pair.
 template: torchrun
 task: collectives
+timed: true
 whole_nodes: true
 arguments: [mib, pair_mib, drill, label]
 parameters:

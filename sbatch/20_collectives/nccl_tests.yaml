@@ -1,6 +1,7 @@
 summary: Run NVIDIA's nccl-tests on every GPU of the nodes together.
 template: nccl_tests
 task: nccl_tests
+timed: true
 whole_nodes: true
 requires: [gpu, nccl_tests]
 arguments: [label]

@@ -1,6 +1,7 @@
 summary: Run seven checks on one node, and say whether it may go into production.
 template: gate
 task: snapshot # the first of several, which the template names
+timed: true
 files: {limits.yaml: limits.yaml.j2, mfu.yaml: ../19_stragglers/alone.yaml.j2, recovery.yaml: recovery.yaml.j2}
 makes: checkpoints # the verdict, unless it is FAIL
 whole_nodes: true

@@ -68,6 +68,8 @@ class Definition(Strict):
     """`gpus` and other parameters, which are doubled until the planner says that the job fits."""
     whole_nodes: bool = False
     """Whether a size that uses GPUs takes every GPU of its nodes."""
+    timed: bool = False
+    """Whether its speed on a CPU is a result. The local back end then shares none of its cores."""
     requires: tuple[Literal["fp8", "nsys", "nccl_tests", "gpu", "slurm", "drill"], ...] = ()
     """What the site must have. Otherwise the job is refused before it is queued."""
 
@@ -89,6 +91,11 @@ def load_definition(root: Path, name: str, heirs: tuple[str, ...] = ()) -> Defin
     if not (definition.template and definition.task):
         raise WorkshopError("a job needs `template` and `task`, or else `like`.", file=path)
     return definition
+
+
+def is_timed(root: Path, name: str) -> bool:
+    """A sweep's array has no definition, and its points are there to be timed."""
+    return name not in job_names(root) or load_definition(root, name).timed
 
 
 def _on_top(own: Definition, other: Definition) -> Definition:

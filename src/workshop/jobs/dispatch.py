@@ -27,9 +27,10 @@ SILENCE_SECONDS = 1800.0
 class Dispatcher:
     def __init__(self, context: Context, warn: Callable[[str], None] = on_stderr) -> None:
         self.context, self._warn = context, warn
+        gpus = 0 if context.site.cpu_only else context.site.node.gpus
         self.backends: dict[str, Backend] = {
             "slurm": Slurm(context.runs, context.site.poll_seconds),
-            "local": Local(context.runs, 0 if context.site.cpu_only else context.site.node.gpus),
+            "local": Local(context.root, context.runs, gpus),
         }
 
     def open(self, folder: Path) -> Run:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from workshop.jobs import supervisor
 from workshop.jobs.backend import Rejected, Sighting, clean_environment
+from workshop.jobs.definition import is_timed
 from workshop.jobs.files import write_json, writing
 from workshop.jobs.record import Record
 
@@ -17,8 +18,8 @@ from workshop.jobs.record import Record
 class Local:
     settle_seconds = 0.0
 
-    def __init__(self, runs: Path, gpus: int) -> None:
-        self._slots = runs / ".slots"
+    def __init__(self, root: Path, runs: Path, gpus: int) -> None:
+        self._root, self._slots = root, runs / ".slots"
         self._gpus = gpus
 
     def submit(
@@ -39,6 +40,7 @@ class Local:
                 "after": [str(path) for path, _ in after],
                 "slots": str(self._slots),
                 "gpus": gpus[: self._gpus],
+                "timed": is_timed(self._root, record.job),
             }
             write_json(folder / supervisor.ORDERS, orders)
             # The supervisor inherits the lock, so there is no moment at which the job looks dead.

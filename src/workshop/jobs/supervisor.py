@@ -28,6 +28,8 @@ ALIVE, ORDERS, STATUS, CANCEL = ".alive", ".orders.json", ".status.json", ".canc
 _TICK_SECONDS = 0.1
 _GRACE_SECONDS = 5.0
 _PR_SET_CHILD_SUBREAPER = 36
+# A small job leaves its cores idle for a third of its time, so each is offered twice.
+_SLOTS_PER_CORE = 2
 # A task's keeper reports how it ended as its exit status.
 _ENDINGS = ("COMPLETED", "FAILED", "TIMEOUT", "CANCELLED")
 
@@ -107,7 +109,9 @@ class Supervisor:
         self.slots = Path(orders["slots"]) / socket.gethostname()
         self.slots.mkdir(parents=True, exist_ok=True)
         self.gpus: list[str] = orders["gpus"]
-        self.cpus = [str(n) for n in sorted(os.sched_getaffinity(0))]
+        cores = sorted(os.sched_getaffinity(0))
+        self.cpus = [f"{core}-{n}" for core in cores for n in range(_SLOTS_PER_CORE)]
+        self.cpu_slots = self.asked.cpus * (_SLOTS_PER_CORE if orders["timed"] else 1)
         self.running: set[int] = set()
         self.endings: list[str] = []
         self.status = ("", "")
@@ -143,7 +147,7 @@ class Supervisor:
         """Lock CPUs and GPUs for one task. Only the holder of `turn` gathers, so none starves."""
         wanted = [
             (["turn"], 1),
-            ([f"cpu-{n}" for n in self.cpus], min(self.asked.cpus, len(self.cpus))),
+            ([f"cpu-{n}" for n in self.cpus], min(self.cpu_slots, len(self.cpus))),
             ([f"gpu-{n}" for n in self.gpus], self.asked.gpus),
         ]
         held: dict[str, int] = {}

@@ -70,7 +70,7 @@ class ClippedAdam(torch.optim.Optimizer):
     def attach(self, model: torch.nn.Module) -> None:
         """Make the model's forward pass, and saving it or this, wait for the update."""
         if self._background and next(model.parameters()).is_cuda:
-            self._stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+            self._stream = torch.cuda.Stream()
             model.register_forward_pre_hook(self.finish)
             model.register_state_dict_pre_hook(self.finish)
             self.register_state_dict_pre_hook(self.finish)
