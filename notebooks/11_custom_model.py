@@ -35,6 +35,7 @@ from IPython.display import display
 import workshop
 from workshop import check, plots, stats, widgets
 
+# %%
 lab = workshop.open(size)
 corpus = {"text": text, "tokenizer": tokenizer, "vocab_size": vocab_size}
 gpt = lab.job("02_pretrain/train", **corpus)

@@ -34,6 +34,7 @@ from IPython.display import display
 import workshop
 from workshop import check, health, plots, widgets
 
+# %%
 lab = workshop.open(size)
 gate = lab.job("23_acceptance/gate", nodelist=node or lab.fleet(1))
 lab.costs("23")
