@@ -69,7 +69,7 @@ class Definition(Strict):
     whole_nodes: bool = False
     """Whether a size that uses GPUs takes every GPU of its nodes."""
     timed: bool = False
-    """Whether its speed on a CPU is a result. The local back end then shares none of its cores."""
+    """Whether its speed on a CPU is a result. The local back end then counts whole cores."""
     requires: tuple[Literal["fp8", "nsys", "nccl_tests", "gpu", "slurm", "drill"], ...] = ()
     """What the site must have. Otherwise the job is refused before it is queued."""
 
