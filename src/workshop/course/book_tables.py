@@ -59,8 +59,7 @@ def _fields(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str
 def _changed(root: Path, item: references.Reference) -> list[str]:
     """The parameters in which a record differs from its size, as that is defined now."""
     definition = load_definition(root, item.job)
-    size = next((values for name, values in definition.sizes.items() if name == item.size), {})
-    usual = definition.parameters | size
+    usual = definition.parameters | definition.at_size(item.size)
     # Where the size names no model, a path to the one that the course trained means the same.
     made = {need.unless for need in definition.needs.values() if not usual.get(need.unless)}
     return [n for n, value in usual.items() if item.parameters.get(n) != value and n not in made]

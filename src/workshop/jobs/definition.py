@@ -73,6 +73,9 @@ class Definition(Strict):
     requires: tuple[Literal["fp8", "nsys", "nccl_tests", "gpu", "slurm", "drill"], ...] = ()
     """What the site must have. Otherwise the job is refused before it is queued."""
 
+    def at_size(self, size: str) -> dict[str, Value]:
+        return next((values for name, values in self.sizes.items() if name == size), {})
+
 
 def job_names(root: Path, lesson: str = "[0-9][0-9]_*") -> list[str]:
     return sorted(f"{p.parent.name}/{p.stem}" for p in root.glob(f"sbatch/{lesson}/*.yaml"))

@@ -55,7 +55,7 @@ class Job:
     def parameters(self) -> dict[str, Any]:
         """Every parameter's value. A change of None leaves the size's own value."""
         definition = self._definition
-        size = next((v for k, v in definition.sizes.items() if k == self._context.size), {})
+        size = definition.at_size(self._context.size)
         if size.get("gpus") and abilities.has_small_gpu(self._context.site):
             size = size | definition.small_gpu
         values: dict[str, Any] = dict(resources.DEFAULTS)
