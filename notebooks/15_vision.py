@@ -180,7 +180,7 @@ blind = found["shuffled"]
 check.less(blind.mean, result["chance"] + blind.high - blind.low, "shuffled, it falls to chance")
 
 # %% [markdown]
-# Here is `tiny`'s model and task on a GPU, where the arithmetic is in bf16.
+# Here is `tiny`'s model and task on a GPU, which trains it in bf16.
 
 # %%
 for item in lab.references(lora):
