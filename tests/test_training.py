@@ -1,7 +1,9 @@
 """Real Automodel on a very small model, and the faults that it would let pass."""
 
+import os
 import re
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -86,3 +88,33 @@ def test_fp8_that_converts_no_layer_is_an_error(lab):
     point.recipe.write_text(point.recipe.read_text().replace("[lm_head]", "[lm_head, proj]"))
     with pytest.raises(workshop.JobFailed, match="no layer was converted"):
         lab.run(point)
+
+
+def test_only_a_task_that_is_the_program_changes_the_collector(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import atexit, gc\nbefore = gc.get_threshold()\n"
+        "atexit.register(lambda: print(gc.get_threshold() == before))\n"
+    )
+
+    def untouched(*words):
+        env = os.environ | {"PYTHONPATH": str(tmp_path)}
+        return subprocess.check_output([sys.executable, *words], env=env, text=True).split()[-1]
+
+    assert untouched("-c", "import workshop.tasks.harness") == "True"
+    assert untouched("-m", "workshop.tasks.harness") == "False"
+
+
+def test_checkpointing_in_one_variant_leaves_attentions_kernel_to_the_next(lab, tmp_path):
+    job = lab.job("06_profiling/point", activation_checkpointing=True, batch=8, model="qwen3-1m")
+    program = (
+        "import runpy, torch; runpy.run_module('workshop.tasks.measure', run_name='__main__');"
+        "print(torch.backends.cuda.cudnn_sdp_enabled())"
+    )
+    log = subprocess.check_output(
+        [sys.executable, "-c", program, f"--recipe={job.recipe}", "--device=cpu"],
+        cwd=tmp_path,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert "Set global SDPA backends" in log
+    assert "True" in log.splitlines()

@@ -1,1 +1,9 @@
 """What runs inside a job. Each task is a program that meets the notebook only in files."""
+
+import gc
+import sys
+
+# While torch is imported, the collector looks through every object again and again, and finds next
+# to nothing. Making those full passes a tenth as frequent saves each rank most of a second.
+if sys.argv[:1] == ["-m"]:  # Python is starting a task. A program that imports one is left alone.
+    gc.set_threshold(*gc.get_threshold()[:2], 10 * gc.get_threshold()[2])

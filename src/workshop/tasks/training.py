@@ -41,9 +41,10 @@ def shape_of(recipe: dict[str, Any]) -> Shape:
 def _import_automodel() -> None:
     """Modules never become garbage, and the collector spends seconds on looking through them."""
     gc.disable()
-    # For assisted generation, transformers would load scikit-learn, with much of SciPy and pandas.
+    # For assisted generation and GLUE's metrics, transformers would load scikit-learn and SciPy.
     with mock.patch("transformers.utils.is_sklearn_available", lambda: False):
         importlib.import_module("nemo_automodel.recipes.llm.train_ft")
+        importlib.import_module("nemo_automodel.components.datasets.llm")  # Any loader needs it.
     gc.freeze()
     gc.enable()
 
@@ -71,6 +72,7 @@ class Training:
         self.tokens = 0
         self.peak_gib = 0.0
         self.compute_dtype = ""
+        self._had_cudnn_attention = torch.backends.cuda.cudnn_sdp_enabled()
 
     @property
     def model(self) -> Any:
@@ -254,6 +256,7 @@ class Training:
         for part in filter(None, [*self.recipe.model_parts, teacher]):
             part.to_empty(device="meta")
         torch._inductor.config.emulate_precision_casts = False  # The rowwise recipe sets it.
+        torch.backends.cuda.enable_cudnn_sdp(self._had_cudnn_attention)  # Checkpointing clears it.
 
     def consolidated(self) -> Path:
         """The last checkpoint's weights in Hugging Face format. With LoRA, that is the adapter."""
