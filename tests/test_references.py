@@ -46,3 +46,20 @@ def test_the_book_says_which_parameters_were_not_the_sizes(tmp_path, changes, sh
     (tmp_path / "book/reference").mkdir(parents=True)
     (tmp_path / "book/reference/one.json").write_text(json.dumps(record))
     assert book_tables.TABLES["tested"](tmp_path).endswith(f"| {shown} |")
+
+
+def test_the_book_keeps_records_of_another_torch_apart(tmp_path):
+    shutil.copytree(ROOT / "sbatch/04_finetune", tmp_path / "sbatch/04_finetune")
+    (tmp_path / "book/reference").mkdir(parents=True)
+    for name, packages in {
+        "lora": {"torch": "2.11.0+cu130", "nemo_automodel": "0.7.0"},
+        "sft": {"torch": "2.13.0"},
+    }.items():
+        record = json.loads((ROOT / f"book/reference/04-{name}.json").read_text())
+        record |= {"hardware": "a card", "packages": packages}
+        (tmp_path / f"book/reference/{name}.json").write_text(json.dumps(record))
+    older, lora, newer, sft = book_tables.TABLES["tested"](tmp_path).split("\n\n")
+    assert older == "**a card**, torch 2.11.0, Automodel 0.7.0"
+    assert newer == "**a card**, torch 2.13.0"
+    assert lora.splitlines()[-1].startswith("| `04_finetune/lora` |")
+    assert sft.splitlines()[-1].startswith("| `04_finetune/sft` |")

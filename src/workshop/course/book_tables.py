@@ -69,16 +69,20 @@ def _tested(root: Path) -> str:
     def version(item: references.Reference, name: str) -> str:
         return item.packages.get(name, "").partition("+")[0]
 
-    by_hardware: dict[str, list[Sequence[object]]] = {}
-    for item in references.load_all(root):
-        versions = (version(item, name) for name in ("torch", "nemo_automodel"))
+    def row(item: references.Reference) -> Sequence[object]:
         seconds, changed = f"{item._data['seconds']:.0f}", ", ".join(_changed(root, item))
-        row = (f"`{item.job}`", item.size, *versions, seconds, changed)
-        by_hardware.setdefault(item.hardware, []).append(row)
-    header = ["Job", "Size", "torch", "Automodel", "Seconds", "Changed"]
-    return "\n\n".join(
-        f"**{name}**\n\n{_table(header, rows)}" for name, rows in by_hardware.items()
-    )
+        return f"`{item.job}`", item.size, seconds, changed
+
+    # Versions stand above a table: as columns they would push the last one off a laptop's page.
+    groups: dict[str, list[references.Reference]] = {}
+    for item in references.load_all(root):
+        groups.setdefault(f"**{item.hardware}**, torch {version(item, 'torch')}", []).append(item)
+    parts = []
+    for title, items in groups.items():
+        used = sorted({version(item, "nemo_automodel") for item in items} - {""})
+        parts.append(title + "".join(f", Automodel {number}" for number in used))
+        parts.append(_table(["Job", "Size", "Seconds", "Changed"], map(row, items)))
+    return "\n\n".join(parts)
 
 
 def _untested(root: Path) -> str:
