@@ -128,7 +128,7 @@ plots.scaling_error(runs["layers"], predicted=predicted_error)
 error = runs["layers"].metrics.pivot(index="outlier", columns="way", values="error")
 calm, wild = error.iloc[0], error.iloc[-1]
 check.less(calm["tensorwise"], calm["unscaled"], "a scale lowers the error")
-check.less(calm["bf16"], calm["rowwise"], "bf16 is more exact than scaled FP8")
+check.less(calm["bf16"], calm["rowwise"], "scaled FP8 is less exact than bf16")
 check.less(wild["rowwise"], wild["tensorwise"], "rowwise scaling withstands an outlier better")
 
 # %% [markdown]
@@ -143,12 +143,17 @@ plots.losses(runs["compare"], references=lab.references(compare))
 
 # %%
 found = runs["compare"].result["variants"]
-final = {name: variant["final_loss"] for name, variant in found.items()}
-margin = 0.02 * (found["bf16"]["first_loss"] - final["bf16"])
 for way in ("tensorwise", "rowwise"):
     check.less(0, found[way]["fp8_layers"], f"{way} really has FP8 layers")
-    check.close(final[way], final["bf16"], f"{way} ends where bf16 does", within=margin)
-check.less(margin, abs(final["control"] - final["bf16"]), "the control does not")
+
+# %%
+for item in [runs["compare"], *lab.references(compare)]:
+    final = {name: variant["final_loss"] for name, variant in item.result["variants"].items()}
+    margin = 0.02 * (item.result["variants"]["bf16"]["first_loss"] - final["bf16"])
+    for way in ("tensorwise", "rowwise"):
+        claim = f"{way} ends where bf16 does on {item.hardware}"
+        check.close(final[way], final["bf16"], claim, within=margin)
+    check.less(margin, abs(final["control"] - final["bf16"]), "the control does not")
 
 # %% [markdown]
 # This shows that FP8 is not broken. It cannot show that a run of a million steps ends as well, as
@@ -163,6 +168,7 @@ for item in lab.gpu_runs(runs["compare"]):
     display(plots.speeds(item))
     display(plots.predicted_and_measured(predicted_gain, gain, label="FP8's speed-up", run=item))
     check.less(1, gain, f"tensorwise FP8 is faster on {item.hardware}")
+    check.less(speed["rowwise"], speed["tensorwise"], "rowwise is slower than tensorwise")
     peak = {name: variant["peak_gib"] for name, variant in item.result["variants"].items()}
     check.less(peak["bf16"] / 2, peak["tensorwise"], "it does not halve the memory")
 
@@ -170,6 +176,10 @@ for item in lab.gpu_runs(runs["compare"]):
 # Expect less than the estimate, because FP8 adds work of its own: finding each maximum, and
 # writing the rounded copies. Nor can the memory halve. The weights and the optimizer are still in
 # bf16, and only some of the saved activations shrink.
+#
+# Rowwise pays more of that work. Each matrix is used in two matmuls, which sum over its two
+# different sides, so it needs scales for its rows and again for its columns. In the reference, that
+# makes it slower than bf16. The next plot shows when it is not.
 #
 # ### Where FP8 loses
 #
@@ -181,8 +191,8 @@ for item in lab.gpu_runs(runs["layers"]):
     display(plots.layer_speed(item))
     ms = {(row["way"], row["width"]): row["ms"] for row in item.result["speeds"]}
     narrow, *_, wide = item.parameters["widths"]
-    check.less(ms["bf16", narrow], ms["tensorwise", narrow], "bf16 wins in the narrowest layer")
-    check.less(ms["tensorwise", wide], ms["bf16", wide], "FP8 wins in the widest")
+    check.less(ms["bf16", narrow], ms["tensorwise", narrow], "FP8 loses in the narrowest layer")
+    check.less(ms["tensorwise", wide], ms["bf16", wide], "it wins in the widest")
     print("Transformer Engine was", "timed." if item.result["transformer_engine"] else "not run.")
 
 # %% [markdown]

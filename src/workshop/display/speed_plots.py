@@ -149,8 +149,9 @@ def layer_speed(run: Measured) -> Picture:
     control = ms.pop("bf16")
     with canvas("FP8's gain against layer width", [run.hardware], height=3) as (picture, [axes]):
         axes.axhline(1, color=GREY, linestyle="--", label="bf16")
-        for way, times in ms.items():
-            axes.semilogx(list(times), [control[w] / t for w, t in times.items()], "o-", label=way)
+        for n, (way, times) in enumerate(ms.items(), 1):  # In the other plots, bf16 has colour 0.
+            gains = [control[width] / taken for width, taken in times.items()]
+            axes.semilogx(list(times), gains, "o-", color=f"C{n}", label=way)
         axes.set(xlabel="width of the layer", ylabel="speed, relative to bf16", ylim=(0, None))
         axes.set_title(title_of(run))
         plain_ticks(axes.xaxis, control)
