@@ -111,8 +111,12 @@ for item in [runs["lengths"], *lab.references(lengths)]:
 
 # %% [markdown]
 # Each length is twice the one before. So if memory is a straight line, each rise is twice the one
-# before; if the scores were stored, it would tend to four times. In the right-hand plot, short
-# sequences can cost more for each token too, as fewer tokens share the optimizer's step.
+# before; if the scores were stored, it would tend to four times.
+#
+# In the right-hand plots, short sequences cost more for each token too. Part of a step does not
+# depend on the length: the optimizer, and Python's time to start each kernel. In the reference,
+# the shortest sequence is too little work to keep the GPU busy. Read times from the GPU's plot:
+# on a CPU, another job on the same cores can make even checkpointing look faster.
 
 # %%
 peaks = [variant["tensors_gib"] for variant in runs["lengths"].result["variants"].values()]
@@ -124,7 +128,7 @@ left = checkpointed[3] / without[3]
 plots.predicted_and_measured(predicted_share, left, label="share of the peak", run=runs["lengths"])
 
 # %% [markdown]
-# Times on shared CPUs are too noisy to assert, so those claims are about GPUs.
+# The claims about time are checked on GPUs only.
 
 # %%
 for item in lab.gpu_runs(runs["lengths"]):
@@ -133,6 +137,10 @@ for item in lab.gpu_runs(runs["lengths"]):
     check.less(speeds[7], speeds[3], "checkpointing costs time")
 
 # %% [markdown]
+# In the reference, checkpointing costs more than the third that its arithmetic would. Short
+# sequences pay for more Python. For long ones the likely cause is in the job's log: with
+# checkpointing, Automodel turns off cuDNN's attention, which is the kernel that an H100 would use.
+#
 # ### The same losses?
 #
 # This is lesson 03's test. Each variant is held against one rank at its own length. The control,
@@ -223,6 +231,8 @@ check.answer(gib, without[3], tolerance=0.1)
 #
 # - **The logits are easily forgotten.** With checkpointing they are often the largest tensors left.
 #   Lesson 06's `HeadLoss` makes them a slice at a time.
+# - **To choose attention's kernel, put `sdpa_method` at the top of the recipe.** Under `model`, this
+#   recipe overrides it without a word.
 # - **CP needs a length that is a multiple of twice its size**, and takes no attention mask.
 # - **CP's ranks share a batch, as TP's do.** Doubling it halves dp, and so doubles the passes.
 # - **Fitting is not learning.** A model trained at one length needs its position encoding stretched,

@@ -143,6 +143,8 @@ def lengths(run: Measured) -> Picture:
             axes.set(
                 xlabel="tokens in a sequence", xlim=(0, None), ylim=(0, 1.1 * axes.get_ylim()[1])
             )
+            axes.locator_params("x", nbins=5)
+            axes.xaxis.set_major_formatter("{x:,.0f}")
         left.legend()
     return picture
 
