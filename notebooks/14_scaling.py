@@ -245,6 +245,8 @@ check.answer(efficiency, ideal_ms / four["strong"]["step_ms"], tolerance=0.01)
 #   micro-batch. Our small models have it off so that they compare. Keep it on to train.
 # - **An MoE's speed depends on its router.** A popular expert keeps all other ranks waiting, so
 #   random weights and tokens are no guide.
+# - **On a GPU, GPT-OSS compiles for minutes before its first step.** Automodel builds several
+#   kernels for its attention and times each, which the log shows as `AUTOTUNE`.
 # - **Compare speed for each GPU.** Two GPUs beating one is no result.
 #
 # ## Key points

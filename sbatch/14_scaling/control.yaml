@@ -14,4 +14,4 @@ parameters:
   steps: 4
   lr: 0.001
 sizes:
-  standard: {gpus: 1, cpus: 2, memory_gib: 8}
+  standard: {gpus: 1, cpus: 2, memory_gib: 8, minutes: 40} # most is compiling GPT-OSS's attention
