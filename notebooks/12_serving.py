@@ -294,7 +294,7 @@ for item in lab.gpu_runs(run):
     check.less(rate["server"].iloc[0], rate["server"].iloc[-1], "more users raise the throughput")
     check.less(wait.iloc[0], wait.iloc[-1], "each of them waits longer for the first token")
     if item.result["engine"] == "vllm":
-        check.less(1, (rate["server"] / rate["generate"]).min(), f"vLLM leads on {item.hardware}")
+        check.less(1, (rate["server"] / rate["generate"]).min(), f"on {item.hardware} vLLM leads")
 
 # %% [markdown]
 # ## Exercises
