@@ -152,8 +152,9 @@ for item in lab.gpu_runs(run):
 # ### Where the time goes
 #
 # The profiler's trace lists each kernel with its duration. Adding those up by kind shows what each
-# change really did. *Idle* is what is left of a step: the device waiting for Python. The traces are
-# in `run.folder`, and [Perfetto](https://ui.perfetto.dev) shows one as a timeline.
+# change really did. *Idle* is what is left of a step: the device waiting for Python, and a moment's
+# gap after each of thousands of kernels. The traces are in `run.folder`,
+# and [Perfetto](https://ui.perfetto.dev) shows one as a timeline.
 
 # %%
 for item in [run, *lab.references(climb)]:
