@@ -67,8 +67,8 @@ widgets.planner("llama-3.3-70b", gpus=32, context=4096)
 
 # %% [markdown]
 # At size `full`, each rung's GPUs are doubled until the planner says that it fits your site's
-# cards. A site with no GPUs plans for H100s. These are estimates: nobody has run these layouts on
-# GPUs for this book.
+# cards. A site with no GPUs plans for H100s. These are estimates: only rung 1 has run on a
+# GPU for this book.
 
 # %%
 names = [
