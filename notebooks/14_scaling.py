@@ -186,7 +186,8 @@ full.plans(large)
 # logs are copied there. And a save renames a folder, so the job tries that before it trains.
 #
 # We run it twice at a size that we can afford: on real data with saves, and then from the first of
-# those checkpoints without.
+# those checkpoints without. On a CPU with no bf16 instructions, expect an MFU near 100%: its bf16
+# matmuls are so slow that they fill the step, and the peak is measured with those same matmuls.
 
 # %%
 writing = small.job("14_scaling/llama70b", real_data=True, save=True)
