@@ -203,7 +203,8 @@ predicted_exponent = ...  # your estimate of a
 #   the narrow models, as they read most. If your text is too short, the job stops before it trains, and says by how much.
 #
 # The shards come from lesson 01's jobs, with a small vocabulary that suits small models. At `tiny` the text is Python's
-# standard library. The GPU sizes need far more than TinyShakespeare, so they fetch one file of FineWeb, of about 2 GB.
+# standard library. The GPU sizes need far more than that or TinyShakespeare. So `standard` reads the source of all the
+# installed Python packages, which lesson 28's job gathers, and `full` fetches one file of FineWeb, of about 2 GB.
 
 # %%
 sweep.show()

@@ -4,8 +4,13 @@ template: torchrun
 task: isoflop
 recipe: sweep.yaml.j2
 needs:
+  packages:
+    job: 28_speedrun/packages
+    unless: text
+    giving: {tokenizer: tokenizer, vocab_size: vocab_size, max_tokens: max_tokens}
   shards:
     job: 01_data/shards
+    when: text
     giving: {text: text, encoding: encoding, tokenizer: tokenizer, vocab_size: vocab_size, max_tokens: max_tokens}
 parameters:
   seed: 1
@@ -32,9 +37,9 @@ sizes:
     memory_gib: 2
     minutes: 20
   standard: &gpu
-    text: hf://datasets/HuggingFaceFW/fineweb/sample/10BT/000_00000.parquet
+    text: "" # the installed packages' source
     vocab_size: 4096
-    max_tokens: 100000000
+    max_tokens: 60000000
     budgets: [5.0e+12, 1.25e+13, 3.2e+13, 8.0e+13]
     widths: [16, 24, 32, 48, 64, 96, 128, 192]
     layers: 4
@@ -52,6 +57,7 @@ sizes:
     minutes: 15
   full:
     <<: *gpu
+    text: hf://datasets/HuggingFaceFW/fineweb/sample/10BT/000_00000.parquet
     vocab_size: 8192
     max_tokens: 600000000
     budgets: [5.0e+14, 1.25e+15, 3.2e+15, 8.0e+15]

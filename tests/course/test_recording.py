@@ -73,7 +73,7 @@ def test_the_time_limit_ends_a_lesson_and_leaves_no_job(course):
 
 
 def test_with_stand_ins_no_job_at_standard_downloads_anything(course):
-    found = stand_ins.substitute(course, "standard", course / "models")
+    found = stand_ins.substitute(course, "standard", course / "models", {})
     assert {item.published for item in found} >= stand_ins.PUBLISHED.keys()
     for name in stand_ins.PUBLISHED:
         stand_ins._folder(course / "models", name).mkdir(parents=True)
@@ -81,6 +81,27 @@ def test_with_stand_ins_no_job_at_standard_downloads_anything(course):
     for job in job_names(course):
         sources = resolve(context, job).inputs.values()
         assert not [source.name for source in sources if isinstance(source, Download)], job
+
+
+def test_a_file_of_ones_own_takes_the_place_of_a_download_and_is_named(course):
+    (play := course / "play.txt").write_text("To be.")
+    found = stand_ins.substitute(course, "standard", course / "models", {"tinyshakespeare": play})
+    assert "play.txt in place of tinyshakespeare" in {item.words for item in found}
+    inputs = resolve(Context.find("one-card"), "01_data/tokenizer").inputs
+    assert inputs["text"].argument == play
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--offline", "--use=tinyshakespear=."], "no job downloads tinyshakespear at size"),
+        (["--offline", "--use=tinyshakespeare=absent"], "with a path that exists"),
+        (["--use=tinyshakespeare=."], "needs --offline"),
+    ],
+)
+def test_a_stand_in_that_would_be_ignored_is_refused(course, words, cause):
+    done = record("00", *words)
+    assert done.returncode and cause in done.stderr
 
 
 @pytest.mark.parametrize(("lesson", "patterns"), stand_ins.QUALITY.items())

@@ -107,13 +107,12 @@ def record(args: argparse.Namespace) -> bool:
     _add_benchmark(context)
     chosen = lessons.select(context.root, args.lessons)
     models = context.workdir / "models"
-    replaced = stand_ins.substitute(context.root, context.size, models) if args.offline else []
+    own = dict(args.use)
+    replaced = stand_ins.substitute(context.root, context.size, models, own) if args.offline else []
     # Lessons with the most jobs go first, as a long one that started last would run alone.
     chosen.sort(key=lambda lesson: -len(lesson.jobs))
     names = {item.published for lesson in chosen for item in _used_by(lesson, replaced)}
-    names &= stand_ins.PUBLISHED.keys()
-    if args.offline and any(stand_ins.LONG_TEXT_JOB in lesson.jobs for lesson in chosen):
-        stand_ins.make_long_text(models)
+    names &= stand_ins.PUBLISHED.keys() - own.keys()
     try:
         with ThreadPoolExecutor(args.at_once) as pool:
             list(pool.map(lambda name: stand_ins.make(name, models, args.minutes * 60), names))
@@ -129,6 +128,13 @@ def record(args: argparse.Namespace) -> bool:
     return all(passed for passed, _ in taken)
 
 
+def _own_file(text: str) -> tuple[str, Path]:
+    name, _, path = text.partition("=")
+    if not (path and Path(path).exists()):
+        raise argparse.ArgumentTypeError(f"{text} is not NAME=PATH, with a path that exists.")
+    return name, Path(path).resolve()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m workshop.course.recording", description=__doc__
@@ -137,6 +143,14 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("book/reference"))
     parser.add_argument("--minutes", type=float, default=600, help="then stop, and keep what ended")
     parser.add_argument("--offline", action="store_true", help="use random weights and local rows")
+    parser.add_argument(
+        "--use",
+        type=_own_file,
+        action="append",
+        default=[],
+        metavar="NAME=PATH",
+        help="with --offline, your own file or folder in place of that download",
+    )
     parser.add_argument("--at-once", type=int, default=8, help="lessons side by side")
     parser.add_argument("--jobs-per-card", type=int, default=3)
     parser.add_argument("--site", default="one-card")
@@ -145,6 +159,8 @@ def main() -> None:
     args = parser.parse_args()
     if not min(args.minutes, args.at_once, args.jobs_per_card) > 0:
         parser.error("--minutes, --at-once and --jobs-per-card must be above 0.")
+    if args.use and not args.offline:
+        parser.error("--use needs --offline.")
     try:
         sys.exit(0 if record(args) else 1)
     except (WorkshopError, subprocess.SubprocessError) as error:

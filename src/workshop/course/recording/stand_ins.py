@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import random
 import subprocess
 import sys
-import sysconfig
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from workshop.jobs.files import write_text
+from workshop.jobs.errors import WorkshopError
 from workshop.jobs.inputs.downloads import KNOWN
 from workshop.jobs.rendering.definition import job_names, load_definition
 from workshop.planning.models import SHAPES, Shape
@@ -28,9 +27,6 @@ PUBLISHED = {
 }
 # A vision model has no shape in the planner. Size `tiny` trains a small one in its place.
 _AS_AT_TINY = (*KNOWN, "HuggingFaceTB/SmolVLM-256M-Instruct")
-LONG_TEXT_JOB = "27_scaling_laws/sweep"
-"""It may not repeat its text, and size `tiny` has too little."""
-_LONG_TEXT, _LONG_TEXT_CHARS = "package-source.jsonl", 300_000_000
 QUALITY = {
     "04_finetune": ["right more often than before", "beats the commonest answer"],
     "05_inference": ["more variety than the lowest"],
@@ -63,8 +59,11 @@ def _at_tiny(root: Path, job: str) -> dict[str, Any]:
     return shared | definition.parameters | definition.at_size("tiny")
 
 
-def substitute(root: Path, size: str, models: Path) -> list[StandIn]:
-    """Rewrite the definitions under `root`, so that at `size` they download nothing."""
+def substitute(root: Path, size: str, models: Path, own: Mapping[str, Path]) -> list[StandIn]:
+    """Rewrite the definitions under `root`, so that at `size` they download nothing.
+
+    `own` has the maintainer's files, each under the name of the download that it replaces.
+    """
     found, rewritten = [], {}
     for job in job_names(root):
         file = root / "sbatch" / f"{job}.yaml"
@@ -76,10 +75,10 @@ def substitute(root: Path, size: str, models: Path) -> list[StandIn]:
             for key, value in holder.get(section, {}).items():
                 if not isinstance(value, str):
                     continue
-                if value in PUBLISHED:
+                if value in own:
+                    new, how = str(own[value]), own[value].name
+                elif value in PUBLISHED:
                     new, how = str(_folder(models, value)), "random weights and a local tokenizer"
-                elif value.startswith("hf://") and job == LONG_TEXT_JOB:
-                    new, how = str(models / _LONG_TEXT), "the installed packages' Python source"
                 elif value.startswith("hf://") or value in _AS_AT_TINY:
                     new, how = _at_tiny(root, job).get(key, ""), "what size tiny has"
                 else:
@@ -87,6 +86,11 @@ def substitute(root: Path, size: str, models: Path) -> list[StandIn]:
                 holder[section] = holder[section] | {key: new}  # Sizes may share one mapping.
                 found.append(StandIn(job, value, f"{how} in place of {value}"))
                 rewritten[file] = written
+    if unknown := sorted(own.keys() - {item.published for item in found}):
+        raise WorkshopError(
+            f"no job downloads {', '.join(unknown)} at size {size}.",
+            fix="give --use a name exactly as a job's definition has it.",
+        )
     for file, written in rewritten.items():
         file.write_text(yaml.safe_dump(written, sort_keys=False), encoding="utf-8")
     return found
@@ -97,20 +101,3 @@ def make(name: str, models: Path, seconds: float) -> None:
     if not (folder := _folder(models, name)).exists():
         words = [sys.executable, "-m", "workshop.tasks.setup.random_model", str(folder)]
         subprocess.run([*words, json.dumps(PUBLISHED[name].config())], check=True, timeout=seconds)
-
-
-def make_long_text(models: Path) -> None:
-    """The installed Python files, each once and shuffled, unless that is there already."""
-    if (path := models / _LONG_TEXT).exists():
-        return
-    folders = {sysconfig.get_path("purelib"), *(p for p in sys.path if p.endswith("-packages"))}
-    files = sorted(file for folder in folders for file in Path(folder).rglob("*.py"))
-    random.Random(0).shuffle(files)
-    texts, chars = dict[str, None](), 0
-    for file in filter(Path.is_file, files):
-        if (text := file.read_text(encoding="utf-8", errors="replace")) and text not in texts:
-            texts[text] = None
-            if (chars := chars + len(text)) > _LONG_TEXT_CHARS:
-                break
-    models.mkdir(parents=True, exist_ok=True)
-    write_text(path, "".join(json.dumps({"text": text}) + "\n" for text in texts))
