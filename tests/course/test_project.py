@@ -188,7 +188,7 @@ def test_a_gradient_that_is_not_finite_leaves_the_last_checkpoint_to_go_on_from(
     made = ["steps=6", "context=32", "scored=16", "held_out_every=10"]
     project, _ = made_and_moved(home, tmp_path, "pretrain", *made)
     sound = (script := project / "train.py").read_text()
-    step = "        found = trainer.step(step, ready)\n"
+    step = "        found = trainer.step("
     spoil = (
         "        step == 4 and next(trainer.model.parameters()).register_hook(lambda g: g / 0)\n"
     )

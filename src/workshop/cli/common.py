@@ -14,12 +14,14 @@ from rich.text import Text
 Site = Annotated[
     str | None,
     typer.Option(
+        "--site",  # Typer 0.27 would name it after its metavar.
         metavar="SITE",
         help="A site file, or an example's name. Default: $WORKSHOP_SITE, ./site.yaml, or local.",
     ),
 ]
 Size = Annotated[
-    str | None, typer.Option(metavar="SIZE", help="tiny, standard or full. Default: the site's.")
+    str | None,
+    typer.Option("--size", metavar="SIZE", help="tiny, standard or full. Default: the site's."),
 ]
 Workdir = Annotated[
     Path | None,

@@ -273,7 +273,40 @@ def test_one_rank_would_ignore_the_precision_policy():
     recipe = set_up()
     assert logits_of(recipe).dtype == torch.float32, "still needed"
     precision.autocast_on_one_rank(recipe, torch.device("cpu"), torch.bfloat16)
+    streams = []
+    block = recipe.model_parts[0].model.layers[-1]
+    block.register_forward_pre_hook(lambda block, args: streams.append(args[0].dtype))
     assert logits_of(recipe).dtype == torch.bfloat16
+    assert streams == [torch.bfloat16], "the residual stream is as it is under FSDP2"
+
+
+@in_worker
+def test_a_step_would_clip_tensor_by_tensor_and_slice_its_mesh_anew():
+    import torch
+    from torch.distributed.device_mesh import DeviceMesh
+
+    from workshop.tasks.automodel.idle_time import ShortPauses
+
+    def step(recipe):
+        ids, cut = torch.arange(8)[None], DeviceMesh._create_sub_mesh
+        with (
+            mock.patch("torch.nn.utils.clip_grad_norm_", wraps=torch.nn.utils.clip_grad_norm_) as c,
+            mock.patch.object(DeviceMesh, cut.__name__, autospec=True, side_effect=cut) as slices,
+        ):
+            recipe.timestamp = 0
+            sample = recipe._run_train_optim_step([{"input_ids": ids, "labels": ids + 1}], 1.0)
+        return float(sample.metrics["grad_norm"]), c.call_count, slices.call_count
+
+    step(stock := set_up())
+    wanted, clips, slices = step(stock)
+    assert not clips and slices, "still needed"
+    ours, pauses, has_gradient = set_up(), ShortPauses(), []
+    weight = next(ours.model_parts[0].parameters())
+    for _ in range(2):
+        with pauses.step(lambda: has_gradient.append(weight.grad is not None)):
+            found = step(ours)
+    assert found == (pytest.approx(wanted, rel=1e-5), 1, 0)
+    assert has_gradient == [True, True]
 
 
 @in_worker

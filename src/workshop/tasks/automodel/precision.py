@@ -32,6 +32,10 @@ def autocast_on_one_rank(recipe: Any, device: torch.device, dtype: torch.dtype) 
             return forward(*args, **kwargs)
 
     model.forward = in_low_precision
+    # Autocast leaves embeddings in fp32, and with them the residual stream: twice the bytes.
+    for module in model.modules():
+        if isinstance(module, torch.nn.Embedding):
+            module.register_forward_hook(lambda module, args, output: output.to(dtype))
 
 
 def matmul_dtype(config: Any) -> torch.dtype:

@@ -9,6 +9,7 @@ import contextlib
 import os
 import shutil
 import time
+from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -16,7 +17,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from workshop.tasks.automodel import cleanup, cpu, fused_steps, lora, precision
+from workshop.tasks.automodel import cleanup, cpu, fused_steps, idle_time, lora, precision
 
 
 def load_config(path: Path | str, *changes: str) -> Any:
@@ -44,6 +45,7 @@ class Trainer:
         self._load, recipe.load_checkpoint = recipe.load_checkpoint, lambda _: None
         recipe.setup()
         recipe.untrack_state("dataloader", "rng")  # They have a file for each rank.
+        self._seed, self._pauses = config.get("seed", 0), idle_time.ShortPauses()
         recipe.progress, recipe.mfu_calculator = progress, None
         self.model, self.folder = (
             recipe.model_parts[0],
@@ -53,12 +55,15 @@ class Trainer:
         self.is_data_parallel = self.ranks == dist.get_world_size()  # and no layer is split
         precision.follow_recipe(recipe, config, self.device)
         lora.share_layer_class(self.model)
+        if not self.model.get_input_embeddings().weight.requires_grad:
+            self.model.enable_input_require_grads()  # Or the first block is compiled separately.
         # Under HSDP, each replica has drawn other random weights.
         if config.get("distributed.dp_replicate_size", 1) not in (1, None):
             group = recipe.device_mesh["dp_replicate"].get_group()
             for weight in self.model.parameters():
                 dist.broadcast(weight.detach().to_local(), group=group, group_src=0)
         self._settle_loss()
+        self.model.train()
 
     @torch.no_grad()
     def _settle_loss(self) -> None:
@@ -87,17 +92,21 @@ class Trainer:
             self._load(str(Path(newest).absolute()))
         return int(self.recipe.step_scheduler.step)
 
-    def step(self, step: int, micro_batches: list[Any]) -> dict[str, float]:
+    def step(
+        self, step: int, micro_batches: list[Any], meanwhile: Callable[[], object] = lambda: None
+    ) -> dict[str, float]:
         """Forward and backward for each, then clip and update. Steps count from 1."""
+        torch.manual_seed((self._seed << 16) + step * self.ranks + self.rank)  # for dropout
         self.recipe.step_scheduler.step, self.recipe.timestamp = step - 1, time.perf_counter()
-        self.model.train()
-        sample = self.recipe._run_train_optim_step(micro_batches, self.recipe.max_grad_norm)
+        with self._pauses.step(meanwhile):
+            sample = self.recipe._run_train_optim_step(micro_batches, self.recipe.max_grad_norm)
         self.recipe.log_train_metrics(sample)
         return {name: float(value) for name, value in sample.metrics.items() if value is not None}
 
     def validate(self, micro_batches: list[Any]) -> float:
         with torch.compiler.set_stance("force_eager"):  # Too little work to be worth compiling.
             sample = self.recipe._run_validation_epoch(micro_batches)
+        self.model.train()
         self.recipe.log_val_metrics("default", sample)
         return float(sample.metrics["val_loss"])
 

@@ -12,6 +12,7 @@ import argparse
 import gc
 import importlib
 import json
+import math
 import os
 import runpy
 import site
@@ -49,7 +50,7 @@ class Rank:
                 self.returncode = os.waitstatus_to_exitcode(status)
         return self.returncode
 
-    def wait(self, timeout: float) -> int:
+    def wait(self, timeout: float = math.inf) -> int:
         deadline = time.monotonic() + timeout
         while (code := self.poll()) is None:
             if time.monotonic() > deadline:

@@ -11,11 +11,13 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from workshop.tasks.common import decoding, devices
 from workshop.tasks.common.errors import TaskError
 from workshop.tasks.common.harness import Task
+from workshop.tasks.common.lengths import expect_many_lengths
 
 
 class LocalJudge:
     def __init__(self, task: Task) -> None:
         self._args, device = task.args, devices.claim(task)
+        expect_many_lengths()
         if not task.args.judge:
             raise TaskError("no judge is named.", "set `judge` to an instruction-tuned model.")
         self._words: Any = AutoTokenizer.from_pretrained(task.args.judge, padding_side="left")

@@ -23,6 +23,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from workshop.results.evaluate import Score, WorkedItem
 from workshop.tasks.common import decoding, devices, evidence, harness
 from workshop.tasks.common.errors import TaskError
+from workshop.tasks.common.lengths import expect_many_lengths
 from workshop.tasks.evaluate.lm_eval_tasks import BENCHMARKS, Suite
 
 Sample = dict[str, Any]
@@ -166,6 +167,7 @@ def _worked(sample: Sample) -> WorkedItem:
 
 def evaluate(task: harness.Task) -> Score:
     args, device = task.args, devices.claim(task)
+    expect_many_lengths()
     tokenizer = _tokenizer(args)
     scores: dict[str, dict[str, list[float]]] = {}
     replies: dict[str, list[str]] = {}

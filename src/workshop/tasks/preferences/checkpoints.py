@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import signal
-import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -16,6 +15,7 @@ import torch.distributed as dist
 from transformers import TrainerCallback
 
 from workshop.tasks.common.errors import TaskError
+from workshop.tasks.common.stopping import Reasons, reasons_to_save
 from workshop.tasks.debugging.guards import require_finite
 from workshop.tasks.preferences.trl_recipe import Recipe
 
@@ -58,7 +58,7 @@ class Checkpoints(TrainerCallback):
         self.may_differ = {REWARD} if recipe.get("reward_was_mended") else set()
         self.rows: list[dict[str, float]] = []
         self.is_main, self.saved_at = dist.get_rank() == 0, time.monotonic()
-        self.got_signal = self.terminated = self.warned = False
+        self.got_signal, self.reasons = False, Reasons()
         self.newest: str | None = None
         whole = [path.parent for path in folder.glob(f"checkpoint-*/{WHOLE}")]
         if whole:
@@ -106,14 +106,10 @@ class Checkpoints(TrainerCallback):
                 figures = (f"{name} {row[name]:.4g}" for name in _PRINTED if name in row)
                 print(f"step {step} of {state.max_steps}:", ", ".join(figures))
 
-        # The ranks save together, so each must hear of a reason that only one has seen.
         is_due = time.monotonic() - self.saved_at > self.save_seconds
-        has_warning = args.local_process_index == 0 and (self.out / "warned").exists()
-        reasons = [is_due, has_warning, self.got_signal]
-        dist.all_reduce(flags := torch.tensor(reasons, dtype=torch.int32, device=args.device))
-        is_due, self.warned, self.terminated = map(bool, flags.tolist())
-        control.should_training_stop |= self.warned or self.terminated
-        control.should_save = is_due or control.should_training_stop
+        self.reasons = reasons_to_save(self.out, is_due, self.got_signal, args.device)
+        control.should_training_stop |= self.reasons.to_stop
+        control.should_save = self.reasons.is_due or control.should_training_stop
 
     def on_save(self, *_: Any, **__: Any) -> None:
         """Mark the new checkpoint as whole, and only then delete the others."""
@@ -132,11 +128,6 @@ class Checkpoints(TrainerCallback):
         self.progress()
 
     def exit_if_stopped(self) -> None:
-        stopped = f"Training stopped at step {self.step}, and was saved."
-        if self.terminated:
-            sys.exit(f"{stopped} It was told to end. Run it again to go on.")
-        if self.warned:
-            print(stopped, "The time limit is near.")
-            (self.out / "stopped").touch()  # The script then requeues the job.
+        if self.reasons.to_stop:
             dist.destroy_process_group()
-            sys.exit(0)
+            self.reasons.exit(self.out, str(self.step))

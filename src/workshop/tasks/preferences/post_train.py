@@ -20,6 +20,7 @@ import torch.distributed as dist
 from transformers import PrinterCallback
 
 from workshop.tasks.common.errors import TaskError
+from workshop.tasks.common.lengths import expect_many_lengths
 from workshop.tasks.common.permissions import follow_umask
 from workshop.tasks.debugging.guards import Watchdog
 from workshop.tasks.preferences import trl_recipe
@@ -77,6 +78,7 @@ def train(recipe: Recipe, out: Path, folder: Path, log: Log) -> Trained:
     """Every rank runs this. Checkpoints go to `folder`, and each step's figures to `log`."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # It is TRL's switch too.
     device, rank = join_ranks(recipe), recipe["model"]["lora_rank"]
+    expect_many_lengths()
     with Watchdog(out, recipe["dist_env"]["timeout_minutes"]) as watch:
         # 1. Read the data first, so that a bad row is found before the model is loaded.
         method = importlib.import_module(recipe["method"]).Method(recipe, watch.progress)

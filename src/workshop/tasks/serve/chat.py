@@ -15,6 +15,7 @@ from workshop.mailbox import Mailbox
 from workshop.results import serve as results
 from workshop.tasks.common import decoding, devices, harness
 from workshop.tasks.common.errors import TaskError
+from workshop.tasks.common.lengths import expect_many_lengths
 
 
 def trained_system_prompt(folder: Path) -> str:
@@ -50,6 +51,7 @@ def answer(
 
 def serve(task: harness.Task) -> results.Chat:
     device = devices.claim(task)
+    expect_many_lengths()
     tokenizer: Any = AutoTokenizer.from_pretrained(task.args.model)
     if not tokenizer.chat_template:
         raise TaskError("this model has no chat template.", "use an instruction-tuned one.")

@@ -18,6 +18,7 @@ from workshop.data.rows import Reading
 from workshop.results.serve import Quantise, Quantised
 from workshop.tasks.common import devices, harness
 from workshop.tasks.common.errors import TaskError
+from workshop.tasks.common.lengths import expect_many_lengths
 from workshop.tasks.data import conversations
 
 _GROUP, _BATCH = 32, 8
@@ -87,6 +88,7 @@ def _ms_per_token(models: dict[str, Any], token: Tensor, passes: int) -> dict[st
 @torch.no_grad()
 def quantise(task: harness.Task) -> Quantise:
     args, device = task.args, devices.claim(task)
+    expect_many_lengths()
     if min(args.new_tokens, args.context, args.compared) < 1:
         raise TaskError("a setting is too small.", "use positive values.")
     tokenizer: Any = AutoTokenizer.from_pretrained(args.tuned, padding_side="right")

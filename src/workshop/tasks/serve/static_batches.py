@@ -8,6 +8,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from workshop.tasks.common import decoding, devices, harness
+from workshop.tasks.common.lengths import expect_many_lengths
 from workshop.tasks.serve.latency import Prompt, Timing
 
 
@@ -28,6 +29,7 @@ class _Stopwatch:
 class Batches:
     def __init__(self, task: harness.Task) -> None:
         self.device, self.new_tokens = devices.claim(task), task.args.new_tokens
+        expect_many_lengths()
         self.tokenizer: Any = AutoTokenizer.from_pretrained(task.args.model, padding_side="left")
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
         dtype = torch.bfloat16 if self.device.type == "cuda" else torch.float32

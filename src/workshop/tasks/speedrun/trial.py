@@ -7,7 +7,7 @@ import math
 import statistics
 import tempfile
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,7 @@ def _config(recipe: dict[str, Any], scratch: Path) -> Any:
     (file := scratch / "recipe.yaml").write_text(yaml.safe_dump(recipe))
     config = load_config(file)
     config.set_by_dotted("step_scheduler.num_epochs", config.get("step_scheduler.max_steps"))
-    config.set_by_dotted("step_scheduler.local_batch_size", 1)  # `micro_batches` does that
+    config.set_by_dotted("step_scheduler.local_batch_size", 1)  # our loader makes the micro-batches
     config.set_by_dotted("checkpoint.enabled", False)
     config.set_by_dotted("checkpoint.checkpoint_dir", str(scratch))
     return config
@@ -66,36 +66,25 @@ def _train(
     if compiles := config.get("distributed.enable_compile", False):
         torch.compiler.set_stance("default")
 
-    def micro_batches(source: Any, chosen: list[int]) -> list[Any]:
-        lengths = [source.length] * len(chosen)
-        hands = batches.deal(lengths, trainer.ranks, asked["local_batch_size"], math.inf)
-        own = hands[trainer.rank :: trainer.ranks]
-        return [batches.padded([source[chosen[n]] for n in hand]) for hand in own]
-
-    def of_step(step: int) -> list[Any]:
-        return micro_batches(data, batches.of_step(step, batch, len(data), seed))
-
-    scored = micro_batches(held_out, list(range(len(held_out))))
+    most = asked["local_batch_size"]
+    loader = batches.Loader(data, batch, seed, trainer.rank, trainer.ranks, most)
+    scored = loader.all_of(held_out)
     validations = recipe["schedule"]["validations"]
     validate_at = {math.ceil(total * n / validations) for n in range(1, validations + 1)}
     times: list[float] = []
     loss, compiling = math.nan, 0.0
-    with ThreadPoolExecutor(1) as loader:
-        coming = loader.submit(of_step, 1)
-        for step in range(1, total + 1):
-            started = devices.clock(trainer.device)
-            torch.manual_seed((seed << 16) + step * trainer.ranks + trainer.rank)  # for dropout
-            ready, coming = coming.result(), loader.submit(of_step, step + 1)
-            trained = trainer.step(step, ready)["loss"]
-            times.append(devices.clock(trainer.device) - started)
-            watchdog.progress()
-            if not math.isfinite(trained):
-                loss = math.nan
-                break
-            if step in validate_at and math.isfinite(loss := trainer.validate(scored)):
-                compiling = compile_seconds(times) if compiles else 0.0
-                tokens, seconds = step * batch * data.length, sum(times) - compiling
-                log(step=step, tokens=tokens, seconds=seconds, loss=trained, held_out_loss=loss)
+    for step in range(1, total + 1):
+        started = devices.clock(trainer.device)
+        found = trainer.step(step, loader.of_step(step), partial(loader.of_step, step + 1))
+        times.append(devices.clock(trainer.device) - started)
+        watchdog.progress()
+        if not math.isfinite(found["loss"]):
+            loss = math.nan
+            break
+        if step in validate_at and math.isfinite(loss := trainer.validate(scored)):
+            compiling = compile_seconds(times) if compiles else 0.0
+            tokens, seconds = step * batch * data.length, sum(times) - compiling
+            log(step=step, tokens=tokens, seconds=seconds, loss=found["loss"], held_out_loss=loss)
     parameters = sum(weight.numel() for weight in trainer.model.parameters())
     trainer.release()
     return {

@@ -9,6 +9,7 @@ import heapq
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 IGNORED = -100  # as a label, it adds nothing to the loss
 Example = dict[str, list[int]]  # `input_ids`, and as `labels` the token that follows each
+_NOTHING = {"input_ids": [0], "labels": [IGNORED]}  # for a rank that has no example left
 
 
 @functools.lru_cache(maxsize=2)
@@ -68,10 +70,40 @@ def packed(examples: Sequence[Example]) -> dict[str, Any]:
     }
 
 
+@dataclass
+class Loader:
+    """One rank's micro-batches. Each has at most `most` examples and `most_tokens` tokens."""
+
+    data: Any
+    batch: int
+    seed: int
+    rank: int
+    ranks: int
+    most: int
+    most_tokens: float = math.inf
+    packs: bool = False
+
+    def __post_init__(self) -> None:
+        self.of_step = functools.lru_cache(maxsize=1)(self._of_step)  # It can be asked ahead.
+
+    def _of_step(self, step: int) -> list[Any]:
+        return self._dealt(self.data, of_step(step, self.batch, len(self.data), self.seed))
+
+    def all_of(self, source: Any) -> list[Any]:
+        return self._dealt(source, range(len(source)))
+
+    def _dealt(self, source: Any, chosen: Sequence[int]) -> list[Any]:
+        lengths = [source.lengths[n] for n in chosen]
+        sizes = lengths if self.packs else [max(lengths)] * len(lengths)
+        own = deal(sizes, self.ranks, self.most, self.most_tokens)[self.rank :: self.ranks]
+        collate = packed if self.packs else padded
+        return [collate([source[chosen[n]] for n in hand] or [_NOTHING]) for hand in own]
+
+
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def _one_by_one(qkv: list[Tensor], borders: Tensor, window: int | None, **options: Any) -> Tensor:
     found, lengths = [], borders.diff().tolist()
-    for q, k, v in zip(*(x.split(lengths, 2) for x in qkv), strict=True):
+    for q, k, v in zip(*(x[None].transpose(1, 2).split(lengths, 2) for x in qkv), strict=True):
         seen = q.new_ones(q.shape[2], q.shape[2]).tril().triu(1 - (window or q.shape[2])).bool()
         found.append(torch.nn.functional.scaled_dot_product_attention(q, k, v, seen, **options))
     return torch.cat(found, 2).transpose(1, 2).contiguous()
@@ -79,17 +111,17 @@ def _one_by_one(qkv: list[Tensor], borders: Tensor, window: int | None, **option
 
 def attention(module: Any, q: Tensor, k: Tensor, v: Tensor, mask: None, **given: Any) -> Any:
     """transformers calls this in each layer. Tensors are [1, heads, tokens, width of a head]."""
-    qkv = [x.to(v.dtype).repeat_interleave(q.shape[1] // x.shape[1], 1) for x in (q, k, v)]
+    q, k, v = (x[0].transpose(0, 1).to(v.dtype) for x in (q, k, v))
+    k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], 1) for x in (k, v))
     borders, window, scale = given["borders"], given.get("sliding_window"), given.get("scaling")
     has_flash = (
         v.is_cuda and v.dtype == torch.bfloat16 and torch.cuda.get_device_capability()[0] > 7
     )
-    if (dropout := given.get("dropout", 0.0)) or not has_flash or q.shape[3] != v.shape[3]:
-        return _one_by_one(qkv, borders, window, dropout_p=dropout, scale=scale), None
-    q, k, v = (x[0].transpose(0, 1) for x in qkv)
+    if (dropout := given.get("dropout", 0.0)) or not has_flash or q.shape[2] != v.shape[2]:
+        return _one_by_one([q, k, v], borders, window, dropout_p=dropout, scale=scale), None
     back, longest = window - 1 if window else -1, given["longest"]
     out: Any = varlen_attn(
-        q, k, v, borders, borders, longest, longest, scale=scale, window_size=(back, 0)
+        q.contiguous(), k, v, borders, borders, longest, longest, scale=scale, window_size=(back, 0)
     )
     return out[None], None
 
@@ -110,4 +142,6 @@ def teach_packing(model: Any) -> bool:
         return False
     AttentionInterface.register("packed", attention)
     config._attn_implementation = "packed"
+    # Or torch.compile would make a block for the first row's length, and then one for any length.
+    torch.compiler.config.dynamic_sources = r"L\['(hidden_states|position_\w+|kwargs)'\].*"
     return True

@@ -88,9 +88,11 @@ class FusedCrossEntropy(LinearCrossEntropy):  # type: ignore[misc]
         num_label_tokens: int | None = None,
         grad_reduce_group: Any = None,
     ) -> Tensor:
-        counted = labels != IGNORED
-        total = self.summed(hidden_states[counted], lm_weight, labels[counted])
-        return total / (num_label_tokens or 1)
+        hidden, labels = hidden_states.flatten(0, -2), labels.flatten()
+        # With a mask in place of these places, the backward pass too would wait for the GPU.
+        if len(counted := (labels != IGNORED).nonzero()[:, 0]) < len(labels):
+            hidden, labels = hidden.index_select(0, counted), labels[counted]
+        return self.summed(hidden, lm_weight, labels) / (num_label_tokens or 1)
 
     def summed(self, hidden: Tensor, weight: Tensor, labels: Tensor) -> Tensor:
         hidden, weight = hidden.to(self.dtype), weight.to(self.dtype)

@@ -12,7 +12,7 @@ import os
 import statistics
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +22,11 @@ import torch.distributed as dist
 from workshop.planning.steps import settle
 from workshop.tasks.automodel.trainer import Trainer, load_config
 from workshop.tasks.common.errors import TaskError
+from workshop.tasks.common.lengths import expect_many_lengths
+from workshop.tasks.common.stopping import reasons_to_save
 from workshop.tasks.debugging.guards import Watchdog, require_finite
 from workshop.tasks.train import batches, export
 from workshop.tasks.train.progress import Progress
-
-NOTHING = {"input_ids": [0], "labels": [batches.IGNORED]}
 
 
 def train(config: Any, out: Path) -> tuple[Path, dict[str, Any]]:
@@ -42,7 +42,7 @@ def _train(config: Any, out: Path, watchdog: Watchdog) -> tuple[Path, dict[str, 
     steps, most = settle(recipe, len(data)), config.get("step_scheduler.local_batch_size", 1)
     config.set_by_dotted("step_scheduler.max_steps", steps.total)  # for the learning rate's decay
     config.set_by_dotted("step_scheduler.num_epochs", steps.total)
-    config.set_by_dotted("step_scheduler.local_batch_size", 1)  # `micro_batches` below does that
+    config.set_by_dotted("step_scheduler.local_batch_size", 1)  # our loader makes the micro-batches
     validate_every = max(1, steps.total // config.get("schedule.validations", 5))
     validate_every = config.get("step_scheduler.val_every_steps", validate_every)
 
@@ -55,6 +55,8 @@ def _train(config: Any, out: Path, watchdog: Watchdog) -> tuple[Path, dict[str, 
         and trainer.is_data_parallel
         and batches.teach_packing(trainer.model)
     )
+    if len(set(data.lengths)) > 1:
+        expect_many_lengths()
     if is_main:
         print(
             steps.describe(int(sum(data.lengths))),
@@ -62,31 +64,21 @@ def _train(config: Any, out: Path, watchdog: Watchdog) -> tuple[Path, dict[str, 
         )
         progress.write_to(out)
 
-    def micro_batches(source: Any, chosen: list[int]) -> list[Any]:
-        lengths = [source.lengths[n] for n in chosen]
-        room = config.get("schedule.micro_tokens", math.inf)
-        sizes = lengths if packs else [max(lengths)] * len(lengths)
-        own = batches.deal(sizes, trainer.ranks, most, room)[trainer.rank :: trainer.ranks]
-        collate = batches.packed if packs else batches.padded
-        return [collate([source[chosen[n]] for n in hand] or [NOTHING]) for hand in own]
-
-    def of_step(step: int) -> list[Any]:
-        return micro_batches(data, batches.of_step(step, steps.batch, len(data), seed))
+    room = config.get("schedule.micro_tokens", math.inf)
+    loader = batches.Loader(data, steps.batch, seed, trainer.rank, trainer.ranks, most, room, packs)
 
     # 3. The control: the held-out loss before any training.
-    scored = micro_batches(held_out, list(range(len(held_out))))
+    scored = loader.all_of(held_out)
     if not done:
         progress.add(step=0, tokens=0, held_out_loss=trainer.validate(scored))
 
-    # 4. The loop. A thread makes the next step's batches while the GPU works on this one.
-    coming = (loader := ThreadPoolExecutor(1)).submit(of_step, done + 1)
+    # 4. The loop. The next step's batches are made while the GPU works on this one.
     tokens, saved_at, times, peak_gib = progress.rows[-1]["tokens"], time.monotonic(), [], 0.0
+    started = time.perf_counter()
     for step in range(done + 1, steps.total + 1):
-        started = time.perf_counter()
-        torch.manual_seed((seed << 16) + step * trainer.ranks + trainer.rank)  # for dropout
-        ready, coming = coming.result(), loader.submit(of_step, step + 1)
-        found = trainer.step(step, ready)
+        found = trainer.step(step, loader.of_step(step), partial(loader.of_step, step + 1))
         times.append(time.perf_counter() - started)
+        started += times[-1]
         tokens, peak_gib = tokens + int(found["num_tokens_per_step"]), max(peak_gib, found["mem"])
         logged = {name: found[name] for name in ("loss", "lr", "grad_norm")}
         speed = found["num_tokens_per_step"] / times[-1]
@@ -105,27 +97,17 @@ def _train(config: Any, out: Path, watchdog: Watchdog) -> tuple[Path, dict[str, 
             progress.add(step=step, tokens=tokens, held_out_loss=(loss := trainer.validate(scored)))
             require_finite(step, held_out_loss=loss)
             best = loss if loss < min(earlier, default=math.inf) else None
+            started = time.perf_counter()
 
-        # The ranks save together, so each must hear of a reason that only one has seen.
         is_due = time.monotonic() - saved_at > 60 * config.get("schedule.save_minutes", 30)
-        # One rank on each node looks for the warning: elsewhere, NFS may hide it for a minute.
-        has_warning = os.environ.get("LOCAL_RANK", "0") == "0" and (out / "warned").exists()
-        reasons = [is_due, has_warning, trainer.was_terminated]
-        flags = torch.tensor(reasons, dtype=torch.int32, device=trainer.device)
-        dist.all_reduce(flags)
-        is_due, warned, terminated = flags.tolist()
-        if best is not None or is_due or warned or terminated or step == steps.total:
+        reasons = reasons_to_save(out, is_due, trainer.was_terminated, trainer.device)
+        if best is not None or any(reasons) or step == steps.total:
             trainer.save(step, found["loss"], best)
-            saved_at = time.monotonic()
-        if warned or terminated:
+            saved_at, started = time.monotonic(), time.perf_counter()
+        if reasons.to_stop:
             progress.close()
             trainer.close()
-            stopped = f"Training stopped at step {step} of {steps.total}, and was saved."
-            if terminated:
-                sys.exit(f"{stopped} It was told to end. Run it again to go on.")
-            print(stopped, "The time limit is near.")
-            (out / "stopped").touch()  # The script then requeues the job.
-            sys.exit(0)
+            reasons.exit(out, f"{step} of {steps.total}")
 
     progress.close()
     if not (checkpoint := trainer.close()) and is_main:

@@ -14,6 +14,7 @@ from workshop.results.vision import FinetuneVlm, ImageLossMask
 from workshop.tasks import picture_chat
 from workshop.tasks.common import harness
 from workshop.tasks.common.errors import TaskError
+from workshop.tasks.common.lengths import expect_many_lengths
 from workshop.tasks.picture_chat import Item
 from workshop.tasks.train import hf_export
 from workshop.tasks.train.batches import IGNORED
@@ -89,6 +90,7 @@ def _inputs(training: Training) -> tuple[Any, list[Item], list[Item]]:
 
 def finetune_vlm(task: harness.Task) -> FinetuneVlm | None:
     training = Training(task, task.args.recipe)
+    expect_many_lengths()
     processor, data, held_out = _inputs(training)
     training.set_up()
     vlm_parts.refuse_frozen_adapters(training.model)
