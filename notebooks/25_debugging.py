@@ -314,8 +314,18 @@ check.equal(len(growing(sound.result["held"])), 0, "no line grows in the sound r
 # %% [markdown]
 # The run's folder also has `snapshot.pickle`. If it came from a GPU, drop it on
 # [pytorch.org/memory_viz](https://pytorch.org/memory_viz) to see every block against time.
-# [What has been run](../book/hardware.md) says whether this lesson has been tested on one.
 #
+# The same function reads CUDA's own snapshots. Here it is on a record of this job from a GPU, where the model is wider.
+
+# %%
+for item in lab.references(train):
+    [(gpu_place, gpu_kib)] = growing(item.result["held"]).items()
+    print(f"{item.title}: {gpu_place} leaks {gpu_kib:.0f} KiB a step.")
+    gpu_tokens = item.parameters["micro_batch"] * item.parameters["context"]
+    gpu_output_kib = gpu_tokens * item.result["width"] * 4 / 1024
+    check.close(gpu_kib, gpu_output_kib, "on the GPU too, that is one layer's output", within=0.01)
+
+# %% [markdown]
 # ## Exercises
 #
 # **1. Mend the activation.** Write $x \cdot \text{sigmoid}(x)$ so that `math.exp` never gets a large

@@ -392,8 +392,7 @@ check.less(own_loss["raw"], own_loss["curated"], "the training loss would have c
 # so briefly trained can learn little by heart. The larger sizes also train on the `filtered` text, and the gap from it to `curated`
 # is deduplication's own part.
 #
-# A record of this job from a GPU is drawn below, if the course has one. If nothing is drawn, sizes `standard` and
-# `full` have not been run, and only their scripts were checked.
+# Here is the same job at `standard`, as it ran on a GPU.
 
 # %%
 for reference in lab.references(compare):

@@ -2,8 +2,11 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
+
+import pytest
 
 # In the first attempt rank 1 is killed, and rank 0 waits for torchrun to end it. In the second,
 # rank 1 fails.
@@ -53,6 +56,17 @@ def test_forked_ranks_run_die_and_are_restarted_as_new_pythons_are(tmp_path):
     assert reply.returncode == 1
     assert "failed (exitcode: -9) local_rank: 1" in reply.stderr
     assert "failed (exitcode: 7) local_rank: 1" in reply.stderr
+
+
+def test_a_rank_that_had_to_be_killed_can_be_waited_for_with_no_timeout():
+    """As torchrun does with one that is stuck in NCCL, and so never acts on SIGTERM."""
+    from workshop.tasks.common.forked_ranks import Rank
+
+    rank = Rank(pid := os.posix_spawnp("sleep", ["sleep", "600"], os.environ), -1)
+    with pytest.raises(subprocess.TimeoutExpired):
+        rank.wait(0.05)
+    os.kill(pid, signal.SIGKILL)
+    assert rank.wait() == -signal.SIGKILL
 
 
 def test_torchrun_does_not_touch_cuda_before_it_forks():

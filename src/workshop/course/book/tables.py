@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -57,10 +58,14 @@ def _fields(
         )
 
 
+def _usual(root: Path, job: str, size: str) -> dict[str, Any]:
+    definition = load_definition(root, job)
+    return definition.parameters | definition.at_size(size)
+
+
 def _changed(root: Path, item: references.Reference) -> list[str]:
     """The parameters in which a record differs from its size, as that is defined now."""
-    definition = load_definition(root, item.job)
-    usual = definition.parameters | definition.at_size(item.size)
+    definition, usual = load_definition(root, item.job), _usual(root, item.job, item.size)
     # Where the size names no model, a path to the one that the course trained means the same.
     made = {need.unless for need in definition.needs.values() if not usual.get(need.unless)}
     return [n for n, value in usual.items() if item.parameters.get(n) != value and n not in made]
@@ -92,8 +97,9 @@ def _untested(root: Path) -> str:
     ran = {(item.job, item.size) for item in references.load_all(root)}
 
     def missing(jobs: Sequence[str], size: str) -> str:
+        jobs = [job for job in jobs if _usual(root, job, size).get("gpus")]
         names = [f"`{job.partition('/')[2]}`" for job in jobs if (job, size) not in ran]
-        return "all" if len(names) == len(jobs) else ", ".join(names) or "none"
+        return "all" if names and len(names) == len(jobs) else ", ".join(names) or "none"
 
     folders: dict[str, list[str]] = {}
     for job in job_names(root):
@@ -102,7 +108,7 @@ def _untested(root: Path) -> str:
         (f"`{folder}`", missing(jobs, "standard"), missing(jobs, "full"))
         for folder, jobs in folders.items()
     )
-    return _table(["Lesson", "Jobs with no record at `standard`", "At `full`"], rows)
+    return _table(["Lesson", "GPU jobs with no record at `standard`", "At `full`"], rows)
 
 
 def _climb(root: Path) -> str:
@@ -122,6 +128,18 @@ def _lora(root: Path) -> str:
         if item.job == "06_profiling/benchmark"
     ]
     return _table(["Measured on", "Tokens/s", "Peak GiB"], rows)
+
+
+def _recipes(root: Path) -> str:
+    def row(item: references.Reference) -> Sequence[object]:
+        ours, plain = item.result["tokens_per_s"], item.result["plain_tokens_per_s"]
+        seconds, steps = item.result["seconds_to_saved_model"], item.result["steps"]
+        figures = f"{ours:,.0f}", f"{plain:,.0f}", f"{ours / plain:.2f}", f"{seconds:.0f} s"
+        return f"`{item.job}`", item.hardware, *figures, steps
+
+    found = (item for item in references.load_all(root) if item.job.startswith("90_benchmark/"))
+    header = ["Job", "On", "Tokens/s", "Plain", "\u00d7 plain", "To saved model", "Steps"]
+    return _table(header, map(row, found))
 
 
 def _timetables(_: Path) -> str:
@@ -165,6 +183,7 @@ TABLES: dict[str, Callable[[Path], str]] = {
     "timetables": _timetables,
     "site": lambda _: _table(["Key", "Default", "Meaning"], _fields(Site)),
     "definition": lambda _: _table(["Key", "Meaning"], ((n, m) for n, _, m in _fields(Definition))),
+    "recipes": _recipes,
     "record": lambda _: _table(["Key", "Meaning"], ((n, m) for n, _, m in _fields(Record))),
     "causes": lambda _: _table(
         ["Cause", "What happened, and the fix"],

@@ -26,3 +26,11 @@ def free_device(recipe: Any) -> None:
         optimizer.param_groups.clear()
     for part in filter(None, [*recipe.model_parts, getattr(recipe, "teacher_model", None)]):
         part.to_empty(device="meta")
+
+
+def release(recipe: Any) -> None:
+    """For a recipe whose own loop has not run: make way for another on the same ranks."""
+    recipe.step_scheduler.sig_handler.release()
+    for logger in (recipe.metric_logger_train, *recipe.metric_logger_valid.values()):
+        logger.close()
+    free_device(recipe)

@@ -17,7 +17,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from workshop.tasks.automodel import cleanup, cpu, fused_steps, idle_time, lora, precision
+from workshop.tasks.automodel import cpu, fused_steps, idle_time, lora, precision
 
 
 def load_config(path: Path | str, *changes: str) -> Any:
@@ -123,13 +123,6 @@ class Trainer:
     def was_terminated(self) -> bool:
         """Whether this rank has had SIGTERM, which Automodel only takes note of."""
         return bool(self.recipe.step_scheduler.sig_handler._signal_received)
-
-    def release(self) -> None:
-        """In place of `close`: make way for another trainer on the same ranks."""
-        self.recipe.step_scheduler.sig_handler.release()
-        for logger in (self.recipe.metric_logger_train, *self.recipe.metric_logger_valid.values()):
-            logger.close()
-        cleanup.free_device(self.recipe)
 
     def close(self) -> Path | None:
         """Let the ranks part, and return the best checkpoint."""

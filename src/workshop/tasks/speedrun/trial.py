@@ -15,7 +15,7 @@ import torch
 import yaml
 
 from workshop.results.speedrun import Trial
-from workshop.tasks.automodel import startup
+from workshop.tasks.automodel import cleanup, startup
 from workshop.tasks.automodel.trainer import Trainer, load_config
 from workshop.tasks.common import devices, harness
 from workshop.tasks.common.errors import TaskError
@@ -86,7 +86,7 @@ def _train(
             tokens, seconds = step * batch * data.length, sum(times) - compiling
             log(step=step, tokens=tokens, seconds=seconds, loss=found["loss"], held_out_loss=loss)
     parameters = sum(weight.numel() for weight in trainer.model.parameters())
-    trainer.release()
+    cleanup.release(trainer.recipe)
     return {
         "seed": seed,
         "lr": recipe["optimizer"]["lr"],
