@@ -315,7 +315,7 @@ check.equal(len(growing(sound.result["held"])), 0, "no line grows in the sound r
 # The run's folder also has `snapshot.pickle`. If it came from a GPU, drop it on
 # [pytorch.org/memory_viz](https://pytorch.org/memory_viz) to see every block against time.
 #
-# The same function reads CUDA's own snapshots. Here it is on a record of this job from a GPU, where the model is wider.
+# The same function reads CUDA's own snapshots. Here it is on a record of this job from a GPU, where the context is longer.
 
 # %%
 for item in lab.references(train):

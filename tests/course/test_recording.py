@@ -100,7 +100,7 @@ def test_a_file_of_ones_own_takes_the_place_of_a_download_and_is_named(course):
     ],
 )
 def test_a_stand_in_that_would_be_ignored_is_refused(course, words, cause):
-    done = record("00", *words)
+    done = record("benchmark", *words)
     assert done.returncode and cause in done.stderr
 
 

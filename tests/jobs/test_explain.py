@@ -39,6 +39,7 @@ OWN_WORDS = {
     "sbatch_qos_limit": "sbatch: error: QOSMaxGRESPerUser",
     "sbatch_node_config": "sbatch: error: Invalid generic resource (gres) specification",
     "inherited_slurm_env": "srun: error: CPU binding outside of job step allocation",
+    "nothing_to_train": "[rank0]: ValueError: optimizer received no trainable parameters",
     "env_not_exported": "slurmstepd: error: execve(): torchrun: No such file or directory",
 }
 AFTERMATH = "\nChildFailedError: \nsrun: error: a: task 0: Exited with exit code 1\n"

@@ -301,6 +301,12 @@ CAUSES = (
         "Wait for your other jobs to end, or ask for less. `sacctmgr show qos` lists the limits.",
     ),
     Cause(
+        "nothing_to_train",
+        (r"optimizer received no trainable parameters",),
+        "Every weight is frozen. With LoRA, `target_modules` has matched no linear layer.",
+        "Name the model's own layers in `peft.target_modules`. GPT-2 has none that LoRA can take.",
+    ),
+    Cause(
         "sbatch_node_config",
         (
             r"requested node configuration is not available",
