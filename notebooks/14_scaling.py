@@ -185,8 +185,8 @@ widgets.planner("llama-3.3-70b", gpus=32, context=4096)
 
 # %% [markdown]
 # At size `full`, each rung's GPUs are doubled until the planner says that it fits your site's
-# cards. A site with no GPUs plans for H100s. These are estimates: only rung 1
-# [has run on a GPU](../book/hardware.md) for this book.
+# cards. A site with no GPUs plans for H100s. These are estimates: above rung 1, only the small models
+# [have run on a GPU](../book/hardware.md) for this book.
 
 # %%
 names = [

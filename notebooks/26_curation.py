@@ -399,6 +399,11 @@ for reference in lab.references(compare):
     display(plots.curation_losses(reference))
 
 # %% [markdown]
+# On the right, the filtered and the curated curves lie on each other. So in this record the filters bring all of the gain, and
+# deduplication none that can be seen. On the left they part: the model that read the copies has learnt them by heart, and its
+# training loss flatters it. Copies waste compute and leak into tests, but a run this short does not show them hurting a model.
+
+# %% [markdown]
 # ## Your own text
 #
 # The same jobs curate your files, and then plant nothing and hold nothing out. Set `text` and `test_set` at the

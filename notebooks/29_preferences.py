@@ -350,8 +350,8 @@ check.less(lost.high, 0, "it still ends below the true reward with a small beta"
 #
 # ### What has run on a GPU
 #
-# Sizes `standard` and `full` take longer lists and a larger model of the same kind. A job that has no
-# record below has not been run on a GPU.
+# Sizes `standard` and `full` take longer lists and a larger model of the same kind. The references above are
+# from these runs.
 
 # %%
 for run in (dpo_run, grpo_run):

@@ -137,9 +137,9 @@ def _recipes(root: Path) -> str:
         figures = f"{ours:,.0f}", f"{plain:,.0f}", f"{ours / plain:.2f}", f"{seconds:.0f} s"
         return f"`{item.job}`", item.hardware, *figures, steps
 
-    found = (item for item in references.load_all(root) if item.job.startswith("90_benchmark/"))
+    found = [item for item in references.load_all(root) if item.job.startswith("90_benchmark/")]
     header = ["Job", "On", "Tokens/s", "Plain", "\u00d7 plain", "To saved model", "Steps"]
-    return _table(header, map(row, found))
+    return _table(header, map(row, found)) if found else "There is no record of these on a GPU."
 
 
 def _timetables(_: Path) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workshop.display import html
-from workshop.display.theme import BLUE, GREY, Measured, Picture, Prediction, canvas
+from workshop.display.theme import BLUE, GREY, Measured, Picture, Prediction, canvas, title_of
 from workshop.jobs.files import read_text
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def intervals(
     `marks` are named lines, such as chance.
     """
     lines = {name: value for name, value in (marks or {}).items() if value is not ...}
-    height = 1.15 + 0.36 * len(found) + 0.25 * bool(lines)
+    height = 1.4 + 0.36 * len(found) + 0.25 * bool(lines)
     with canvas(f"{label}, with intervals", [run.hardware], height=height) as (picture, [axes]):
         for row, item in enumerate(found.values()):
             axes.plot([item.low, item.high], [row, row], "|-", color=BLUE)
@@ -78,11 +78,13 @@ def intervals(
                 xytext=(6, 0),
                 textcoords="offset points",
                 va="center",
+                bbox={"facecolor": "white", "edgecolor": "none", "pad": 1},  # over a mark's line
             )
         for (name, value), style in zip(lines.items(), ("--", ":", "-."), strict=False):
             axes.axvline(value, color=GREY, linestyle=style, label=name)
         if lines:
             axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0)
+        picture.figure.suptitle(title_of(run), x=0.01, ha="left", size="medium")
         axes.set_yticks(range(len(found)), list(found))
         axes.set(xlabel=f"{label}, with 95% intervals", ylim=(len(found) - 0.5, -0.5))
         axes.margins(x=0.12)
