@@ -16,7 +16,7 @@ from workshop.tasks.scaling_laws import isoflop
 
 
 def points_of(job, shards):
-    files = render(job.spec, Path("/run"), None, {"shards": shards})
+    files = render(job.spec, Path("/run"), None, dict.fromkeys(job.spec.needs, shards))
     return dict(recipes.variants(yaml.safe_load(files[RECIPE])))
 
 
