@@ -23,10 +23,10 @@ for name, stop_at in json.loads(sys.argv[1]):
     (out := pathlib.Path(name)).mkdir(exist_ok=True)
     (out / "warned").unlink(missing_ok=True)
 
-    def warning(trainer, number, batches):
+    def warning(trainer, number, *work):
         if number == stop_at:
             (out / "warned").touch()
-        return step(trainer, number, batches)
+        return step(trainer, number, *work)
 
     Trainer.step = warning
     with contextlib.suppress(SystemExit):
