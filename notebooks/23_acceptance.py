@@ -171,7 +171,7 @@ plots.predicted_and_measured(predicted_minutes, minutes, label="minutes for the 
 # %% [markdown]
 # ### On a real GPU
 #
-# This is a gate's verdict on a machine with one H100 and no fabric. Some of its checks have
+# This is a gate's verdict on a machine with one H200 and no fabric. Some of its checks have
 # nothing to measure there. They do not count as passed, so the best that it can get is WARN.
 
 # %%
