@@ -32,6 +32,11 @@ def test_a_reference_names_no_host_or_folder_and_keeps_its_files(tmp_path, monke
     assert (kept.artifact / "base.png").read_bytes() == b"pixels"
 
 
+def test_every_references_title_fits_over_half_a_plot():
+    titles = {item.title for item in references.load_all(ROOT)}
+    assert titles and max(map(len, titles)) <= 40, titles
+
+
 def test_a_failed_run_is_no_reference(tmp_path, monkeypatch):
     with pytest.raises(WorkshopError, match="is FAILED"):
         _keep(tmp_path, monkeypatch, state="FAILED")

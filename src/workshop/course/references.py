@@ -41,7 +41,9 @@ class Reference:
 
     @property
     def title(self) -> str:
-        cards = self.hardware.replace("NVIDIA ", "").replace(" 80GB HBM3", "")
+        """Short enough for a panel. The plot's foot names the hardware in full."""
+        cards = self.hardware.partition(", shared")[0]
+        cards = cards.replace("NVIDIA ", "").replace(" 80GB HBM3", "")
         return f"Reference: size {self.size} on {cards}"
 
     @property

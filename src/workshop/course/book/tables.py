@@ -86,7 +86,7 @@ def _tested(root: Path) -> str:
     for item in references.load_all(root):
         groups.setdefault(f"**{item.hardware}**, torch {version(item, 'torch')}", []).append(item)
     parts = []
-    for title, items in groups.items():
+    for title, items in sorted(groups.items()):
         used = sorted({version(item, "nemo_automodel") for item in items} - {""})
         parts.append(title + "".join(f", Automodel {number}" for number in used))
         parts.append(_table(["Job", "Size", "Seconds", "Timed", "Changed"], map(row, items)))
