@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel
 
@@ -58,14 +57,10 @@ def _fields(
         )
 
 
-def _usual(root: Path, job: str, size: str) -> dict[str, Any]:
-    definition = load_definition(root, job)
-    return definition.parameters | definition.at_size(size)
-
-
 def _changed(root: Path, item: references.Reference) -> list[str]:
     """The parameters in which a record differs from its size, as that is defined now."""
-    definition, usual = load_definition(root, item.job), _usual(root, item.job, item.size)
+    definition = load_definition(root, item.job)
+    usual = definition.usual(item.size)
     # Where the size names no model, a path to the one that the course trained means the same.
     made = {need.unless for need in definition.needs.values() if not usual.get(need.unless)}
     return [n for n, value in usual.items() if item.parameters.get(n) != value and n not in made]
@@ -97,7 +92,7 @@ def _untested(root: Path) -> str:
     ran = {(item.job, item.size) for item in references.load_all(root)}
 
     def missing(jobs: Sequence[str], size: str) -> str:
-        jobs = [job for job in jobs if _usual(root, job, size).get("gpus")]
+        jobs = [job for job in jobs if load_definition(root, job).usual(size).get("gpus")]
         names = [f"`{job.partition('/')[2]}`" for job in jobs if (job, size) not in ran]
         return "all" if names and len(names) == len(jobs) else ", ".join(names) or "none"
 

@@ -35,8 +35,7 @@ def _chosen(context: Context) -> dict[str, tuple[Path, Record]]:
     """Of each job's finished runs on GPUs, the newest of those nearest to its own parameters."""
 
     def merit(run: tuple[Path, Record]) -> tuple[int, float]:
-        definition = load_definition(context.root, run[1].job)
-        usual = definition.parameters | definition.at_size(context.size)
+        usual = load_definition(context.root, run[1].job).usual(context.size)
         changes = sum(run[1].parameters.get(name) != value for name, value in usual.items())
         return -changes, run[1].submitted_at
 

@@ -56,7 +56,7 @@ def _at_tiny(root: Path, job: str) -> dict[str, Any]:
     definition, shared = load_definition(root, job), dict[str, Any]()
     for need in definition.needs.values():
         shared |= {k: v for k, v in _at_tiny(root, need.job).items() if k in need.sharing}
-    return shared | definition.parameters | definition.at_size("tiny")
+    return shared | definition.usual("tiny")
 
 
 def substitute(root: Path, size: str, models: Path, own: Mapping[str, Path]) -> list[StandIn]:

@@ -92,6 +92,10 @@ class Definition(Strict):
     def at_size(self, size: str) -> dict[str, Value]:
         return next((values for name, values in self.sizes.items() if name == size), {})
 
+    def usual(self, size: str) -> dict[str, Value]:
+        """Its own parameters at that size, before a site or a user changes any."""
+        return self.parameters | self.at_size(size)
+
 
 OWN = "own"
 """In place of a lesson's name: `own/train` runs a user's `train.py`."""
