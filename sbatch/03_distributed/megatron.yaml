@@ -12,3 +12,4 @@ sizes:
   tiny: {model: llama-1m, context: 32, lr: 0.001, ranks: 4}
   standard: &gpu {model: llama-300m, context: 512, lr: 0.0001, gpus: 4, cpus: 4, memory_gib: 16}
   full: *gpu
+small_gpu: {model: llama-14m}

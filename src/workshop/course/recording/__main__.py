@@ -25,12 +25,25 @@ from workshop.jobs.files import read_json_lines, read_text, write_text
 from workshop.jobs.rendering.definition import job_names
 from workshop.jobs.runs.dispatch import Dispatcher
 from workshop.jobs.runs.record import ACTIVE, read_record
+from workshop.jobs.sites import abilities
 from workshop.jobs.sites.context import Context
+from workshop.jobs.sites.site import Site
 
 BENCHMARK = "90_benchmark"
 
 
-def _copy_of_course(original: Context, jobs_per_card: int) -> Context:
+def _cap_setting(site: Site, gib: float) -> str:
+    """With it, PyTorch refuses each process more than `gib` of the card."""
+    card = abilities.card(site)
+    if card is None or not 0 < gib < card.memory_gib:
+        raise WorkshopError(
+            f"this site's card cannot be capped at {gib:g} GiB.",
+            fix="use a GPU that the planner knows, and a cap between 0 and its memory.",
+        )
+    return f"PYTORCH_CUDA_ALLOC_CONF=per_process_memory_fraction:{gib / card.memory_gib:.4f}"
+
+
+def _copy_of_course(original: Context, jobs_per_card: int, cap_gib: float | None) -> Context:
     """Its definitions can then be rewritten."""
     root = original.workdir / "course"
     for part in ("sbatch", "notebooks", "book/reference", "env"):
@@ -40,6 +53,9 @@ def _copy_of_course(original: Context, jobs_per_card: int) -> Context:
     site = yaml.safe_load(read_text(original.site_file)) if original.site_file else {}
     if original.site.node.one_card:
         site["node"]["jobs_per_card"] = jobs_per_card
+        if cap_gib is not None:
+            site["node"]["gpu_memory_gib"] = cap_gib
+            site["environment"] = [*original.site.environment, _cap_setting(original.site, cap_gib)]
         write_text(root / "site.yaml", yaml.safe_dump(site))
     file = root / "site.yaml" if original.site.node.one_card else original.site_file
     return Context(root, original.site, file, original.size, original.workdir)
@@ -103,7 +119,9 @@ def record(args: argparse.Namespace) -> bool:
     original = Context.find(args.site, args.size, args.workdir)
     if original.site.scheduler != "local":
         raise WorkshopError("records are made on a local site.", fix="give --site one-card.")
-    context = _copy_of_course(original, args.jobs_per_card)
+    if args.cap_gib is not None and not original.site.node.one_card:
+        raise WorkshopError("--cap-gib is for a site with one card.", fix="give --site one-card.")
+    context = _copy_of_course(original, args.jobs_per_card, args.cap_gib)
     _add_benchmark(context)
     chosen = lessons.select(context.root, args.lessons)
     models = context.workdir / "models"
@@ -121,10 +139,12 @@ def record(args: argparse.Namespace) -> bool:
             )
     finally:
         _settle_runs(context)
-        written = records.write_all(context, args.out, replaced)
-        print(f"{len(written)} records are in {args.out}.")
+        if args.cap_gib is None:  # A small card's jobs are not those that the lessons draw.
+            written = records.write_all(context, args.out, replaced)
+            print(f"{len(written)} records are in {args.out}.")
     for lesson, (_, report) in zip(chosen, taken, strict=True):
-        write_text(args.out / "reports" / f"{lesson.name}.txt", f"{report}\n")
+        name = lesson.name if args.cap_gib is None else f"{lesson.name}-{args.cap_gib:g}gib"
+        write_text(args.out / "reports" / f"{name}.txt", f"{report}\n")
     return all(passed for passed, _ in taken)
 
 
@@ -153,6 +173,7 @@ def main() -> None:
     )
     parser.add_argument("--at-once", type=int, default=8, help="lessons side by side")
     parser.add_argument("--jobs-per-card", type=int, default=3)
+    parser.add_argument("--cap-gib", type=float, help="as on a smaller card, with no records")
     parser.add_argument("--site", default="one-card")
     parser.add_argument("--size", default="standard")
     parser.add_argument("--workdir", default="work/recording")

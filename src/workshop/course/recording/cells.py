@@ -19,12 +19,27 @@ from workshop.course.notebook import check
 from workshop.course.notebook.job import Job
 from workshop.course.notebook.lab import Lab
 from workshop.jobs.files import write_text
+from workshop.jobs.rendering.spec import JobSpec
 
 FAILED, LEFT_OUT, NOT_MADE, PASSED, ENDED = "failed", "left out", "not made", "passed", "ended"
 
 
 class LeftOut(Exception):
     """The cell needs what this machine lacks."""
+
+
+class _SomeRuns(dict[str, Any]):
+    """What `lab.run` returns for several jobs, of which this machine could not run all."""
+
+    def __missing__(self, name: str) -> Any:
+        raise LeftOut(f"it needs the run `{name}`.")
+
+
+def _obstacle(job: JobSpec) -> str:
+    """Why this machine cannot run the job, or one that it needs."""
+    if job.obstacle:
+        return f"{job.name}: {job.obstacle}"
+    return next(filter(None, map(_obstacle, job.needs.values())), "")
 
 
 def code_cells(notebook: Path) -> list[str]:
@@ -76,10 +91,19 @@ class Taker:
 
         def leaving_out(start: Callable[..., Any]) -> Callable[..., Any]:
             def starting(lab: Lab, *jobs: Any, **named: Any) -> Any:
-                for job in (*jobs, *named.values()):
-                    if isinstance(job, Job) and (obstacle := job.spec.obstacle):
-                        raise LeftOut(f"{job.name}: {obstacle}")
-                return start(lab, *jobs, **named)
+                reasons = {
+                    key: reason
+                    for key, job in (*enumerate(jobs), *named.items())
+                    if isinstance(job, Job) and (reason := _obstacle(job.spec))
+                }
+                if not reasons:
+                    return start(lab, *jobs, **named)
+                possible = {name: job for name, job in named.items() if name not in reasons}
+                if jobs or not possible:
+                    raise LeftOut(next(iter(reasons.values())))
+                for reason in dict.fromkeys(reasons.values()):
+                    self.note(LEFT_OUT, reason)
+                return _SomeRuns(start(lab, **possible))
 
             return starting
 

@@ -62,7 +62,8 @@ def on_nodes(asked: Mapping[str, Any], site: Site, *, whole: bool) -> dict[str, 
     if whole and nodes > 0:
         for key in filter(asked.get, ("gpus", "ranks")):
             changes[key] = nodes * math.ceil(asked[key] / nodes)
-        if asked["gpus"] and not site.cpu_only:
+        # On one card, more ranks than the job asks for would measure only each other.
+        if asked["gpus"] and not (site.cpu_only or site.node.one_card):
             changes["gpus"] = nodes * site.node.gpus
     return changes
 

@@ -21,12 +21,20 @@ _PERIOD = 251
 _JUDGED_BYTES = {"cpu": 2**25, "cuda": 2**33}
 _OTHER_BYTES = {"cpu": 2**19, "cuda": 2**32}
 _MOST_CALLS = 50
+# Over a slow link, such as TCP, a timing has only the calls that fit in this, and at least one.
+_MOST_SECONDS = 0.25
 
 
 def meet(device: torch.device, group: Any = None) -> None:
     """A barrier that holds the host back too."""
     dist.all_reduce(torch.zeros(1, device=device), group=group)
     devices.clock(device)
+
+
+def _of_slowest(seconds: list[float], group: Any, device: torch.device) -> list[float]:
+    slowest = torch.tensor(seconds, dtype=torch.float64, device=device)
+    dist.all_reduce(slowest, dist.ReduceOp.MAX, group=group)
+    return slowest.tolist()
 
 
 def _pass_on(out: torch.Tensor, mine: torch.Tensor, group: Any) -> None:
@@ -108,21 +116,25 @@ def measure(
     budget = (_JUDGED_BYTES if judged else _OTHER_BYTES)[device.type]
     calls = min(_MOST_CALLS, max(1, budget // (4 * count)))
     call, count_wrong = _prepare(operation, count, group, device)
+
+    def seconds_a_call(calls: int) -> float:
+        meet(device, group)
+        started = devices.clock(device)
+        for _ in range(calls):
+            call()
+            if judged:
+                devices.clock(device)  # Calls queued on a GPU would hide a stalling host.
+        return (devices.clock(device) - started) / calls
+
     wrong = count_wrong()  # This is also the warm-up, in which the ranks connect.
-    taken = []
+    if calls > 1:
+        [once] = _of_slowest([seconds_a_call(1)], group, device)
+        calls = min(calls, max(1, int(_MOST_SECONDS / once)))
     with throttle.slowed(slow):
-        for _ in range(timings):
-            meet(device, group)
-            started = devices.clock(device)
-            for _ in range(calls):
-                call()
-                if judged:
-                    devices.clock(device)  # Calls queued on a GPU would hide a stalling host.
-            taken.append((devices.clock(device) - started) / calls)
+        taken = [seconds_a_call(calls) for _ in range(timings)]
     wrong += count_wrong()
-    slowest = torch.tensor(taken, dtype=torch.float64, device=device)
-    dist.all_reduce(slowest, dist.ReduceOp.MAX, group=group)
-    seconds = (statistics.median if device.type == "cuda" else min)(slowest.tolist())
+    typical: Any = statistics.median if device.type == "cuda" else min
+    seconds = typical(_of_slowest(taken, group, device))
     return {
         "operation": operation,
         "ranks": n,
