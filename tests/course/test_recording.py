@@ -34,6 +34,11 @@ absent = lab.run(lab.job("90_test/shell", nodes=2, ranks=2))
 
 # %%
 absent.result
+
+# %%
+runs = lab.run(here=lab.job("90_test/shell", gpus=2), far=lab.job("90_test/shell", nodes=2, ranks=2))
+check.equal(runs["here"].state, "COMPLETED", "the job that can run does")
+runs["far"].result
 """
 SLOW = """\
 # %%
@@ -55,7 +60,7 @@ def test_a_lesson_is_taken_to_its_end_and_its_run_is_kept(course):
         file.unlink()
     done = record("13", "--offline")
     assert done.returncode == 1, done.stderr
-    assert "ended: 1 passed, 1 failed, 1 not made, 2 left out" in done.stdout, done.stderr
+    assert "ended: 2 passed, 1 failed, 1 not made, 4 left out" in done.stdout, done.stderr
     report = (course / "out/reports/13_distillation.txt").read_text()
     assert "a local site is one machine" in report and "two is less than one" in report
     text = (kept := course / "out/90-shell.json").read_text()
@@ -82,6 +87,31 @@ def test_with_stand_ins_no_job_at_standard_downloads_anything(course):
     for job in job_names(course):
         sources = resolve(context, job).inputs.values()
         assert not [source.name for source in sources if isinstance(source, Download)], job
+
+
+def test_the_small_vision_model_comes_with_its_settings_and_keeps_the_gpu(course):
+    stand_ins.substitute(course, "standard", course / "models", {})
+    tiny, found = map(load_definition(course, "15_vision/lora").usual, ("tiny", "standard"))
+    assert (found["image_size"], found["lr"], found["gpus"]) == (0, tiny["lr"], 1)
+
+
+def test_a_cap_makes_the_site_a_small_cards_and_reaches_every_script(course):
+    (site := course / "h200.yaml").write_text(
+        "scheduler: local\nsize: standard\nnode: {gpus: 4, one_card: true, gpu_type: h200}\n"
+    )
+    lesson = """\
+import workshop
+lab = workshop.open()
+climb = lab.job("06_profiling/climb")
+workshop.check.equal(climb.parameters["model"], "qwen3-0.6b", "it is small")
+workshop.check.equal("memory_fraction:0.2500" in climb.script.read_text(), True, "it is capped")
+lab.run(lab.job("90_test/shell", gpus=1))
+"""
+    cells.write_lesson(course / "notebooks/31_capped.py", [lesson])
+    done = record("31", f"--site={site}", "--cap-gib=35")
+    assert "2 passed, 0 failed" in (course / "out/reports/31_capped-35gib.txt").read_text()
+    assert (done.returncode, list(course.glob("out/*.json"))) == (0, [])
+    assert "cannot be capped at 200" in record("31", f"--site={site}", "--cap-gib=200").stderr
 
 
 def test_a_file_of_ones_own_takes_the_place_of_a_download_and_is_named(course):

@@ -10,7 +10,11 @@ import pytest
 import workshop
 from workshop import check
 from workshop.jobs.backends import supervisor
+from workshop.jobs.rendering.definition import job_names
+from workshop.jobs.rendering.parameters import resolve
 from workshop.jobs.rendering.preflight import card_of
+from workshop.jobs.runs.orders import prepare
+from workshop.jobs.sites.context import Context
 from workshop.jobs.sites.site import Node, Site
 from workshop.results.sharing import SHARED_GPU, shared_label
 
@@ -59,6 +63,18 @@ def test_checks_on_a_shared_cards_speed_say_that_they_were_not_made(capsys):
     assert not capsys.readouterr().out
     assert not check.speed_is_real(SimpleNamespace(hardware=shared_label(4, "NVIDIA H100")))
     assert "were not made" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("gib", [24, 80])
+def test_no_job_of_the_course_is_too_large_for_one_card(tmp_path, gib):
+    node = f"{{gpus: 4, one_card: true, gpu_type: h100, gpu_memory_gib: {gib}}}"
+    (site := tmp_path / "site.yaml").write_text(f"scheduler: local\nnode: {node}\n")
+    context = Context.find(site, "standard", tmp_path)
+    jobs = [resolve(context, name) for name in job_names(context.root)]
+    orders = [
+        prepare(job) for job in jobs if job.parameters["gpus"] > 1 or job.definition.whole_nodes
+    ]
+    assert [doubt for order in orders for doubt in order.review(insist=True)] == []
 
 
 @pytest.mark.parametrize(("one_card", "gib"), [(True, 20), (False, 80)])

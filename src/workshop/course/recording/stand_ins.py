@@ -15,6 +15,7 @@ import yaml
 from workshop.jobs.errors import WorkshopError
 from workshop.jobs.inputs.downloads import KNOWN
 from workshop.jobs.rendering.definition import job_names, load_definition
+from workshop.jobs.sites.resources import DEFAULTS
 from workshop.planning.models import SHAPES, Shape
 
 PUBLISHED = {
@@ -25,15 +26,14 @@ PUBLISHED = {
     "HuggingFaceTB/SmolLM2-360M-Instruct": Shape("Llama", 32, 960, 2560, 15, 5, 64, 49152, True),
     "openai-community/gpt2": SHAPES["gpt2-124m"],
 }
-# A vision model has no shape in the planner. Size `tiny` trains a small one in its place.
-_AS_AT_TINY = (*KNOWN, "HuggingFaceTB/SmolVLM-256M-Instruct")
+# It has no shape in the planner. Size `tiny` trains a small one, which needs tiny's settings too.
+_VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 QUALITY = {
     "04_finetune": ["right more often than before", "beats the commonest answer"],
     "05_inference": ["more variety than the lowest"],
     "07_evaluation": ["the tuned model beats", "catches the damaged model", "pairing narrows"],
     "12_serving": ["stays within the limit", "control is over the limit", "one reply ends sooner"],
     "13_distillation": ["teacher is better than", "teacher lowers the held-out loss"],
-    "15_vision": ["tuning raises the accuracy", "higher with the right picture"],
     "24_capstone": ["gained on its goal", "lost on at least one other subject"],
 }
 """Words of each lesson's claims that only the published weights and data can bear out."""
@@ -81,7 +81,11 @@ def substitute(root: Path, size: str, models: Path, own: Mapping[str, Path]) -> 
                     new, how = str(own[value]), own[value].name
                 elif value in PUBLISHED:
                     new, how = str(_folder(models, value)), "random weights and a local tokenizer"
-                elif value.startswith("hf://") or value in _AS_AT_TINY:
+                elif value == _VISION_MODEL:
+                    tiny, settings = _at_tiny(root, job), holder[section].keys() - DEFAULTS.keys()
+                    holder[section] = holder[section] | {name: tiny[name] for name in settings}
+                    new, how = tiny[key], "size tiny's model and settings"
+                elif value.startswith("hf://") or value in KNOWN:
                     new, how = _at_tiny(root, job).get(key, ""), "what size tiny has"
                 else:
                     continue
