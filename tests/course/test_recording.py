@@ -36,7 +36,8 @@ absent = lab.run(lab.job("90_test/shell", nodes=2, ranks=2))
 absent.result
 
 # %%
-runs = lab.run(here=lab.job("90_test/shell", gpus=2), far=lab.job("90_test/shell", nodes=2, ranks=2))
+near, far = lab.job("90_test/shell", gpus=2), lab.job("90_test/shell", nodes=2, ranks=2)
+runs = lab.run(here=near, far=far)
 check.equal(runs["here"].state, "COMPLETED", "the job that can run does")
 runs["far"].result
 """

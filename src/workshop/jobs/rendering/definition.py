@@ -75,7 +75,7 @@ class Definition(Strict):
     grow: tuple[str, ...] = ()
     """`gpus` and other parameters, which are doubled until the planner says that the job fits."""
     whole_nodes: bool = False
-    """Whether a size that uses GPUs takes every GPU of its nodes. With `one_card`, it takes its own number."""
+    """Whether a size that uses GPUs takes every GPU of its nodes, unless they are `one_card`."""
     timed: bool = False
     """Whether its speed on a CPU is a result. The local back end then counts whole cores."""
     requires: tuple[Literal["fp8", "nsys", "nccl_tests", "gpu", "slurm", "drill"], ...] = ()
