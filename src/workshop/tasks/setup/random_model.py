@@ -46,9 +46,11 @@ def write(folder: Path, settings: dict[str, Any]) -> None:
     tokenizer = _tokenizer(settings["vocab_size"])
     ends = {"bos_token_id": None, "eos_token_id": tokenizer.eos_token_id, "use_cache": True}
     torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_config(
-        kind(**settings | ends), dtype=torch.bfloat16
-    )
+    # A CPU takes minutes to draw billions of numbers.
+    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
+        model = transformers.AutoModelForCausalLM.from_config(
+            kind(**settings | ends), dtype=torch.bfloat16
+        )
     part = folder.with_name(f".{folder.name}.part")
     model.save_pretrained(part)
     tokenizer.save_pretrained(part)
