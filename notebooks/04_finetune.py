@@ -296,7 +296,8 @@ for track in ["A"] if rows else ["A", "B"]:
     check.less(
         found[f"{track}: before"].high, least, f"track {track} is right more often than before"
     )
-    check.less(found[f"{track}: commonest answer"].high, least, "it beats the commonest answer")
+    commonest = found[f"{track}: commonest answer"].high
+    check.less(commonest, least, f"track {track} beats the commonest answer")
 
 # %% [markdown]
 # ### A measure that flatters

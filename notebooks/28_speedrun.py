@@ -381,8 +381,7 @@ plots.table(gains | {"range of the baseline's seeds": luck}, columns=("change", 
 # first two steps took beyond a usual step is counted apart, as compiling. Only the first seed pays
 # that in full.
 #
-# The cells below draw your own runs if they had a GPU, and the course's records. Where they say that
-# there is no record, the course has not run this on a GPU, and the goal is not yet a result.
+# The cells below draw the course's records, and your own race if it had a GPU. First come the pilot runs.
 
 # %%
 for item in lab.references(tune):
@@ -391,6 +390,10 @@ for item in lab.references(tune):
 # %% [markdown]
 # In the record's right panel, Muon and the modern block each move the whole curve down, and WSD does about as
 # well as the cosine. See also how much higher Muon's best rate is than AdamW's.
+#
+# Next is the race. On the left, see how few tokens the entry needs. On the right its lead is a little
+# smaller, as each of its steps takes longer, with Muon's iteration in it. Do not expect such a lead in a run of
+# billions of tokens: by then the baseline has had time to learn what the entry learns early.
 
 # %%
 for theirs, ours in zip(lab.gpu_runs(baseline_run), lab.gpu_runs(entry_run), strict=True):

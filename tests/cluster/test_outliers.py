@@ -117,6 +117,18 @@ def test_a_collective_that_moves_nothing_is_caught(operation, monkeypatch):
     assert count_wrong() == {"reduce_scatter": 256, "all_reduce": 509}.get(operation, 512)
 
 
+@pytest.mark.parametrize(("seconds", "calls"), [(2**-10, 50), (2**-4, 4), (2.0, 1)])
+def test_a_slow_link_gets_fewer_calls_and_its_true_rate(monkeypatch, seconds, calls):
+    made = []
+    monkeypatch.setattr(dist, "get_world_size", lambda group: 2)
+    monkeypatch.setattr(dist, "all_reduce", lambda *_, **__: None)
+    monkeypatch.setattr(collective_timing, "_prepare", lambda *_: (lambda: made.append(1), int))
+    monkeypatch.setattr(collective_timing.devices, "clock", lambda device: seconds * len(made))
+    how = {"timings": 3, "judged": True, "slow": False}
+    found = collective_timing.measure("all_reduce", 0.25, None, torch.device("cpu"), **how)
+    assert (len(made), found["seconds"]) == (1 + 3 * calls, seconds)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "verdict"),
     [("", "", "PASS"), ("3.00      0", "3.00      5", "FAIL"), ("      0", "    N/A", "FAIL")],

@@ -41,6 +41,8 @@ runs = lab.run(here=near, far=far)
 check.equal(runs["here"].state, "COMPLETED", "the job that can run does")
 runs["far"].result
 """
+OPENING = "import workshop\nlab = workshop.open()\n"
+OOM = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 20.00 MiB."
 SLOW = """\
 # %%
 import workshop
@@ -68,6 +70,16 @@ def test_a_lesson_is_taken_to_its_end_and_its_run_is_kept(course):
     assert references.Reference(kept).parameters["gpus"] == 2
     assert json.loads(text)["stand_ins"] == []
     assert str(course.parent) not in text and f'"{socket.gethostname()}"' not in text
+
+
+def test_a_lesson_that_ran_out_of_memory_beside_another_is_taken_again_alone(course, tmp_path):
+    once = f"test -e {tmp_path}/met || {{ touch {tmp_path}/met; echo {OOM!r}; false; }}"
+    for name, command in {"31_crowded": once, "32_other": "true"}.items():
+        run = f"lab.run(lab.job('90_test/shell', command={command!r}))"
+        cells.write_lesson(course / f"notebooks/{name}.py", [f"{OPENING}{run}"])
+    done = record("31", "32")
+    assert (done.returncode, done.stdout.count("31_crowded ended")) == (0, 2), done.stdout
+    assert "0 failed" in (course / "out/reports/31_crowded.txt").read_text()
 
 
 def test_the_time_limit_ends_a_lesson_and_leaves_no_job(course):

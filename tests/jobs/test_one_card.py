@@ -44,6 +44,18 @@ def test_a_timed_job_takes_the_whole_card(tmp_path, gpus, alone, slots, shared):
     assert (sum(name.startswith("gpu-0") for name in held), keeper.shared) == (slots, shared)
 
 
+@pytest.mark.parametrize(("gpus", "alone"), [(1, False), (2, True)])
+def test_a_job_of_several_ranks_has_the_card_to_itself(course, gpus, alone):
+    lab = workshop.open(site="one-card")
+    run = lab.run(lab.job("90_test/shell", gpus=gpus))
+    assert json.loads((run.folder / supervisor.ORDERS).read_text())["alone"] is alone
+
+
+def test_a_machine_with_one_gpu_is_told_of_one_card():
+    job = resolve(Context.find("local-gpu"), "03_distributed/layouts")
+    assert "the site `one-card`" in str(job.obstacle)
+
+
 @pytest.mark.parametrize("forked", [True, False])
 def test_each_rank_passes_for_a_host_only_on_a_shared_card(monkeypatch, forked):
     from workshop.tasks.common import forked_ranks

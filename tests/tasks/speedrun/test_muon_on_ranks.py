@@ -38,15 +38,15 @@ def stepped(place, device):
 
 def as_rank(rank, store, device):
     os.environ.update(forked_ranks._on_one_card(str(rank)))
-    # A GPU orthogonalises in bf16. The two steps move a weight by up to 0.5.
-    backend, rounding = ("nccl", 5e-3) if device == "cuda" else ("gloo", 1e-4)
+    muon.GPU_DTYPE = torch.float32  # In bf16, a stack of another height rounds in another way.
+    backend = "nccl" if device == "cuda" else "gloo"
     dist.init_process_group(backend, f"file://{store}", rank=rank, world_size=4)
     wanted, alone = stepped(lambda whole: whole, device)
     for name, (shape, placements) in LAYOUTS.items():
         layout = {"device_mesh": init_device_mesh(device, shape), "placements": placements}
         found, own = stepped(partial(distribute_tensor, **layout, src_data_rank=None), device)
         for ours, theirs in zip(found, wanted, strict=True):
-            assert (ours.full_tensor() - theirs).abs().max() < rounding, name
+            assert (ours.full_tensor() - theirs).abs().max() < 1e-4, name
         dist.all_reduce(everywhere := torch.tensor(own, device=device))
         assert everywhere == alone * (2 if name == "HSDP" else 1), name
     dist.destroy_process_group()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -139,3 +140,27 @@ def test_checkpointing_in_one_variant_leaves_attentions_kernel_to_the_next(lab, 
     )
     assert "Set global SDPA backends" in log
     assert "True" in log.splitlines()
+
+
+def test_fine_tuning_never_offers_cudnn_a_new_length(lab, job, tmp_path):
+    """Automodel chooses the kernels inside each forward pass, whatever was switched off before."""
+    (rows := tmp_path / "rows.csv").write_text(
+        "question,answer\n" + "".join(f"{n}?,{n * n}\n" for n in range(90))
+    )
+    small = {"steps": 2, "scored": 2, "lora_rank": 0}
+    model = shutil.copytree(lab.run(job).artifact, tmp_path / "model")
+    plain = workshop.open("tiny", site="local", workdir=tmp_path)  # Automodel would expand a `$`.
+    sft = plain.job("04_finetune/lora", model=model, rows=rows, **small)
+    plain.run(plain.job("04_finetune/rows", rows=rows))
+    program = """
+import runpy, torch
+attention = torch.nn.functional.scaled_dot_product_attention
+def noting(*given, **options):
+    print("cuDNN:", torch.backends.cuda.cudnn_sdp_enabled())
+    return attention(*given, **options)
+torch.nn.functional.scaled_dot_product_attention = noting
+runpy.run_module("workshop.tasks.train.train", run_name="__main__")
+"""
+    words = [sys.executable, "-c", program, f"--out={tmp_path / 'out'}"]
+    log = subprocess.check_output(words, cwd=sft.recipe.parent, text=True)
+    assert set(re.findall(r"cuDNN: (\w+)", log)) == {"False"}

@@ -56,6 +56,7 @@ checkpoint:
   enabled: true
   model_save_format: safetensors # save_consolidated works with no other format
   save_consolidated: final # one file in Hugging Face format, from the last checkpoint only
+  max_recent_checkpoints: 1 # each has 12 bytes a parameter, so older ones are deleted
 variants:
   control: # what a save would hold if it took the state one step too early
     step_scheduler.max_steps: 8

@@ -9,6 +9,7 @@ model:
   torch_dtype: bfloat16 # these weights are frozen, so nothing is rounded away
   attn_implementation: sdpa
   force_hf: true # transformers' own classes, which will load the export
+sdpa_method: [flash_attention, efficient_attention, math] # not cuDNN's, which makes a slow plan for each new length
 peft:
   _target_: nemo_automodel.components._peft.lora.PeftConfig
   target_modules: ["*_proj"] # attention's matrices and the MLP's

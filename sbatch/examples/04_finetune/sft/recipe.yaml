@@ -7,6 +7,7 @@ model:
   torch_dtype: float32 # bf16 would round small updates away
   attn_implementation: sdpa
   force_hf: true # transformers' own classes, which will load the export
+sdpa_method: [flash_attention, efficient_attention, math] # not cuDNN's, which makes a slow plan for each new length
 
 dataset: &conversations
   _target_: workshop.tasks.train.chat_dataset.ChatDataset # applies the chat template and the loss mask

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from statistics import fmean
 
 from pydantic import BaseModel
 
@@ -137,6 +138,23 @@ def _recipes(root: Path) -> str:
     return _table(header, map(row, found)) if found else "There is no record of these on a GPU."
 
 
+def _race(root: Path) -> str:
+    sides = {item.job: item.result.get("trials") for item in references.load_all(root)}
+    baseline, entry = sides.get("28_speedrun/baseline"), sides.get("28_speedrun/entry")
+    if not (baseline and entry):
+        return "There is no record of it on a GPU."
+
+    def row(name: str, trials: list[dict[str, float]]) -> Sequence[object]:
+        losses = [trial["held_out_loss"] for trial in trials]
+        ours, theirs = (fmean(trial["seconds"] for trial in side) for side in (trials, baseline))
+        first, spread = trials[0], f"{fmean(losses):.3f} ({min(losses):.3f} to {max(losses):.3f})"
+        times = f"{ours:.1f} s", f"{ours / theirs:.2f}", f"{first['compile_seconds']:.1f} s"
+        return name, f"{first['tokens'] / 1e6:.0f}M", f"{first['lr']:g}", spread, *times
+
+    header = ["Recipe", "Tokens", "lr", "Held-out loss", "Training", "\u00d7 baseline", "Compiling"]
+    return _table(header, [row("baseline", baseline), row("entry", entry)])
+
+
 def _timetables(_: Path) -> str:
     def row(slot: timetables.Slot) -> tuple[str, str]:
         what = f"[{slot.title}](../notebooks/{slot.lesson})" if slot.lesson else slot.title
@@ -178,6 +196,7 @@ TABLES: dict[str, Callable[[Path], str]] = {
     "timetables": _timetables,
     "site": lambda _: _table(["Key", "Default", "Meaning"], _fields(Site)),
     "definition": lambda _: _table(["Key", "Meaning"], ((n, m) for n, _, m in _fields(Definition))),
+    "race": _race,
     "recipes": _recipes,
     "record": lambda _: _table(["Key", "Meaning"], ((n, m) for n, _, m in _fields(Record))),
     "causes": lambda _: _table(

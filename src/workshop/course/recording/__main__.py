@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -131,12 +132,15 @@ def record(args: argparse.Namespace) -> bool:
     chosen.sort(key=lambda lesson: -len(lesson.jobs))
     names = {item.published for lesson in chosen for item in _used_by(lesson, replaced)}
     names &= stand_ins.PUBLISHED.keys() - own.keys()
+    take = partial(_take, context=context, offline=args.offline, deadline=deadline)
     try:
         with ThreadPoolExecutor(args.at_once) as pool:
             list(pool.map(lambda name: stand_ins.make(name, models, args.minutes * 60), names))
-            taken = list(
-                pool.map(lambda each: _take(each, context, args.offline, deadline), chosen)
-            )
+            taken = list(pool.map(take, chosen))
+        # Another lesson's job may have held the memory. Finished runs are reused.
+        for n, (_, report) in enumerate(taken):
+            if "[cuda_oom]" in report and len(chosen) > 1:
+                taken[n] = take(chosen[n])
     finally:
         _settle_runs(context)
         if args.cap_gib is None:  # A small card's jobs are not those that the lessons draw.

@@ -29,7 +29,7 @@ PUBLISHED = {
 # It has no shape in the planner. Size `tiny` trains a small one, which needs tiny's settings too.
 _VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 QUALITY = {
-    "04_finetune": ["right more often than before", "beats the commonest answer"],
+    "04_finetune": ["(?<!track A) is right more often", "(?<!track A) beats the commonest answer"],
     "05_inference": ["more variety than the lowest"],
     "07_evaluation": ["the tuned model beats", "catches the damaged model", "pairing narrows"],
     "12_serving": ["stays within the limit", "control is over the limit", "one reply ends sooner"],

@@ -47,11 +47,11 @@ class Local:
         self._card_slots = card_slots
 
     def _wants_card_alone(self, record: Record) -> bool:
-        """A timed job does, and so does one that measures the speed or memory of one device."""
-        if is_timed(self._root, record.job):
+        """A job does if it measures speed or memory, and if it has several ranks: those that wait
+        in NCCL keep the card busy, which makes any other job on it several times slower."""
+        if is_timed(self._root, record.job) or record.parameters.get("gpus", 0) > 1:
             return True
-        module = task_names.module_of(load_definition(self._root, record.job).task)
-        return ".speed." in module and record.parameters.get("gpus") == 1
+        return ".speed." in task_names.module_of(load_definition(self._root, record.job).task)
 
     def submit(
         self, script: Path, record: Record, after: list[tuple[Path, Record]], *, in_doubt: bool

@@ -69,6 +69,8 @@ def obstacle(site: Site, requires: set[str], resources: Resources) -> WorkshopEr
     on_gpu = resources.device == "cuda"
     most = 1 if site.scheduler == "local" else site.max_nodes or math.inf
     if resources.nodes > most and not resources.in_fleet:
+        is_one_gpu = on_gpu and site.scheduler == "local" and site.node.gpus == 1
+        other = "the site `one-card`, whose ranks share a GPU" if is_one_gpu else "another site"
         return WorkshopError(
             f"this job needs {resources.nodes} nodes for its {resources.ranks} ranks, and "
             + (
@@ -76,7 +78,7 @@ def obstacle(site: Site, requires: set[str], resources: Resources) -> WorkshopEr
                 if site.scheduler == "local"
                 else f"{most} are allowed."
             ),
-            fix="ask for fewer GPUs, as a smaller size does, or use another site.",
+            fix=f"ask for fewer GPUs, as a smaller size does, or use {other}.",
         )
     if "gpu" in requires and not on_gpu:
         return WorkshopError("it needs GPUs.", fix="use size standard on a site that has them.")

@@ -52,7 +52,7 @@ class Node(Strict):
     one_card: bool = False
     """For `local`: those GPUs are ranks on one card. Results and memory are real; speed is not."""
     jobs_per_card: int = Field(default=1, gt=0)
-    """With `one_card`, how many jobs may use it at once. A timed job has it alone."""
+    """With `one_card`, how many jobs may use it at once. Only untimed jobs of one rank do."""
     gpu_type: Line = ""
     """The type of GPU to ask for, as in `--gres=gpu:TYPE:N`. Empty asks for any."""
     gpu_model: Line = ""

@@ -4,5 +4,8 @@ import torch
 
 
 def expect_many_lengths() -> None:
-    """On an H100 PyTorch prefers cuDNN's attention, which makes a slow plan for each new shape."""
+    """On an H100 PyTorch prefers cuDNN's attention, which makes a slow plan for each new shape.
+
+    A model from Automodel switches it on again in each forward pass, unless given `sdpa_method`.
+    """
     torch.backends.cuda.enable_cudnn_sdp(False)

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torchao.quantization import Int8WeightOnlyConfig, IntxWeightOnlyConfig, PerGroup, quantize_
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -42,15 +43,20 @@ def _quantised(model: Any, config: Any) -> Any:
     return smaller
 
 
+def _bytes(tensor: Any) -> int:
+    """A quantised tensor passes for one of floats, so count the plain tensors inside it."""
+    if not is_traceable_wrapper_subclass(tensor):
+        return int(tensor.nbytes)
+    return sum(_bytes(getattr(tensor, name)) for name in tensor.__tensor_flatten__()[0])
+
+
 def _mib(model: Any, bits: int = 8) -> float:
     """Of all weights and scales, if each quantised weight takes `bits`. torchao gives it 8."""
     total = 0.0
     for weight in model.parameters():
-        if hasattr(weight, "qdata"):
-            inner = (getattr(weight, name) for name in weight.__tensor_flatten__()[0])
-            total += sum(part.nbytes for part in inner) - weight.qdata.nbytes * (1 - bits / 8)
-        else:
-            total += weight.nbytes
+        total += _bytes(weight)
+        if is_traceable_wrapper_subclass(weight):
+            total -= weight.numel() * (1 - bits / 8)
     return total / 2**20
 
 

@@ -17,6 +17,7 @@ from torch.distributed.tensor import DTensor, Shard
 from workshop.tasks.common.errors import TaskError
 
 COEFFICIENTS, ROUNDS = (3.4445, -4.7750, 2.0315), 5
+GPU_DTYPE = torch.bfloat16
 NUMBERS_AT_ONCE = 2**26  # in a rank's stack of matrices, which bounds the memory that it takes
 
 
@@ -24,7 +25,7 @@ def orthogonalise(stack: Tensor) -> Tensor:
     """Bring the singular values of each matrix in [count, rows, columns] near 1: Newton-Schulz."""
     a, b, c = COEFFICIENTS
     is_tall = stack.shape[1] > stack.shape[2]
-    x = (stack.mT if is_tall else stack).to(torch.bfloat16 if stack.is_cuda else torch.float32)
+    x = (stack.mT if is_tall else stack).to(GPU_DTYPE if stack.is_cuda else torch.float32)
     x = x / torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True).clamp(min=1e-7)
     for _ in range(ROUNDS):
         gram = x @ x.mT
@@ -96,8 +97,9 @@ class MuonWithAdamW(torch.optim.Optimizer):
         gradients = [weight.grad for weight in weights]
         averages = [self.state[weight]["momentum_buffer"] for weight in weights]
         torch._foreach_lerp_(averages, gradients, 1 - group["momentum"])
-        ahead = torch._foreach_lerp(gradients, averages, group["momentum"])  # Nesterov's momentum
-        updates = _orthogonalise_together(torch.stack(ahead))
+        # Nesterov's momentum. In torch 2.11, `_foreach_lerp` takes no sharded tensors.
+        ahead = torch.stack(gradients).lerp_(torch.stack(averages), group["momentum"])
+        updates = _orthogonalise_together(ahead)
         # This makes an update about as large as AdamW's, so that one learning rate serves both.
         scale = 0.2 * max(weights[0].shape) ** 0.5
         torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])

@@ -22,7 +22,6 @@ import torch.distributed as dist
 from workshop.planning.steps import settle
 from workshop.tasks.automodel.trainer import Trainer, load_config
 from workshop.tasks.common.errors import TaskError
-from workshop.tasks.common.lengths import expect_many_lengths
 from workshop.tasks.common.stopping import reasons_to_save
 from workshop.tasks.debugging.guards import Watchdog, require_finite
 from workshop.tasks.train import batches, export
@@ -55,8 +54,6 @@ def _train(config: Any, out: Path, watchdog: Watchdog) -> tuple[Path, dict[str, 
         and trainer.is_data_parallel
         and batches.teach_packing(trainer.model)
     )
-    if len(set(data.lengths)) > 1:
-        expect_many_lengths()
     if is_main:
         print(
             steps.describe(int(sum(data.lengths))),
