@@ -434,6 +434,9 @@ check.solution(f1_score, f1_score_cases)
 # - **Automodel takes labels that are already moved one place on.** `transformers` moves them itself.
 #   Mix the two up, and the model learns to copy its input.
 # - **Joining rows is not packing.** Without borders, examples attend to each other.
+# - **Steps that stall at random on an H100** can be cuDNN's attention, which takes a good part of a second to plan
+#   for each length that it has not met. Automodel offers it in every forward pass, even if you switched it
+#   off before, unless the recipe's `sdpa_method` leaves it out.
 # - **A fixed number of steps** is a third of an epoch for one data set, and hundreds for another.
 # - **A new token in a template has an untrained embedding**, and LoRA does not train embeddings.
 # - **Merging in bf16 rounds part of the adapter away.** Merge in fp32, and compare the logits.

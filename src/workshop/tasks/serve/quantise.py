@@ -54,9 +54,8 @@ def _mib(model: Any, bits: int = 8) -> float:
     """Of all weights and scales, if each quantised weight takes `bits`. torchao gives it 8."""
     total = 0.0
     for weight in model.parameters():
-        total += _bytes(weight)
-        if is_traceable_wrapper_subclass(weight):
-            total -= weight.numel() * (1 - bits / 8)
+        unused = weight.numel() * (1 - bits / 8)
+        total += _bytes(weight) - (unused if is_traceable_wrapper_subclass(weight) else 0)
     return total / 2**20
 
 
