@@ -23,7 +23,9 @@ TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0"))
 
 
 @pytest.mark.parametrize("site", CLUSTERS)
-def test_every_job_renders_at_every_size_and_passes_shellcheck(tmp_path, site):
+def test_every_job_renders_at_every_size_and_passes_shellcheck(tmp_path, monkeypatch, site):
+    # Of a model in the Hub's cache, the planner would note the shape in the workdir.
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "empty"))
     scripts, home = [], tmp_path / "it's a $dir"
     # doctor renders all jobs for these too, in test_site_rules.py.
     for size in ["standard"] if (ROOT / f"env/slurm/rules/{site}.sh").exists() else SIZES:
