@@ -112,9 +112,7 @@ def test_a_cap_makes_the_site_a_small_cards_and_reaches_every_script(course):
     (site := course / "h200.yaml").write_text(
         "scheduler: local\nsize: standard\nnode: {gpus: 4, one_card: true, gpu_type: h200}\n"
     )
-    lesson = """\
-import workshop
-lab = workshop.open()
+    lesson = f"""{OPENING}\
 climb = lab.job("06_profiling/climb")
 workshop.check.equal(climb.parameters["model"], "qwen3-0.6b", "it is small")
 workshop.check.equal("memory_fraction:0.2500" in climb.script.read_text(), True, "it is capped")

@@ -143,10 +143,11 @@ def _race(root: Path) -> str:
     baseline, entry = sides.get("28_speedrun/baseline"), sides.get("28_speedrun/entry")
     if not (baseline and entry):
         return "There is no record of it on a GPU."
+    theirs = fmean(trial["seconds"] for trial in baseline)
 
     def row(name: str, trials: list[dict[str, float]]) -> Sequence[object]:
         losses = [trial["held_out_loss"] for trial in trials]
-        ours, theirs = (fmean(trial["seconds"] for trial in side) for side in (trials, baseline))
+        ours = fmean(trial["seconds"] for trial in trials)
         first, spread = trials[0], f"{fmean(losses):.3f} ({min(losses):.3f} to {max(losses):.3f})"
         times = f"{ours:.1f} s", f"{ours / theirs:.2f}", f"{first['compile_seconds']:.1f} s"
         return name, f"{first['tokens'] / 1e6:.0f}M", f"{first['lr']:g}", spread, *times

@@ -37,8 +37,8 @@ class _SomeRuns(dict[str, Any]):
 
 def _obstacle(job: JobSpec) -> str:
     """Why this machine cannot run the job, or one that it needs."""
-    if job.obstacle:
-        return f"{job.name}: {job.obstacle}"
+    if obstacle := job.obstacle:
+        return f"{job.name}: {obstacle}"
     return next(filter(None, map(_obstacle, job.needs.values())), "")
 
 
