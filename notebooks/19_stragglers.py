@@ -147,8 +147,8 @@ job.show()
 
 # %% [markdown]
 # A check that has never been seen to fail proves little. So `--drill` measures everything a second
-# time, and really slows one node: another process stops it for 59 ms in every 60. If the job has only
-# one node, that is done to its last device.
+# time, and really slows one node: another process stops it for 19 ms in every 20, or on a CPU for 59 in
+# every 60. If the job has only one node, that is done to its last device.
 #
 # ## Submit and watch
 
@@ -185,6 +185,9 @@ plots.predicted_and_measured(predicted_percent_under, under, label=label, run=ru
 #
 # The judge is not told which node was slowed. With fewer than three devices it has no median to go by,
 # and answers NOT MEASURED.
+#
+# On a GPU, expect the second row of our table: slow training, and a normal matmul. The drill stops the
+# process and not the chip, which goes on with the matmuls that are already queued on it.
 
 # %%
 drilled = health.outliers(run.result["drill"], lab.limits)

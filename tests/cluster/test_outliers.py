@@ -1,5 +1,6 @@
 """Finding the slow device, the bad node and the bad link among their peers."""
 
+import json
 import os
 from itertools import combinations
 
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 import workshop
 from tests.cluster.test_captures import TEXTS
+from tests.support import ROOT
 from workshop import health, plots
 from workshop.cluster.judge import collectives, pairs, stragglers
 from workshop.planning.collectives import OPERATIONS
@@ -148,3 +150,10 @@ def test_the_job_for_nccl_tests_judges_what_they_print(course, monkeypatch, old,
     run = lab.run(job)
     assert health.verdict(lab.judge(run)) == verdict
     assert len(workshop.plots.bandwidth(run).figure.axes[0].lines) == 6
+
+
+def test_the_recorded_drill_slows_a_gpus_training_plainly_but_briefly():
+    record = json.loads((ROOT / "book/reference/19-measure.json").read_text())
+    [usual], [slowed] = record["result"]["devices"], record["result"]["drill"]
+    assert 5 < usual["training_tflops"] / slowed["training_tflops"] < 30
+    assert slowed["matmul_tflops"] == pytest.approx(usual["matmul_tflops"], rel=0.05)

@@ -26,6 +26,11 @@ from workshop.tasks.common.model_shape import shape_of
 from workshop.tasks.nodes import arithmetic, sampling, throttle
 from workshop.tasks.speed.tuned_training import TunedTraining
 
+# How many times slower the drill makes a device, and for how many rounds. A GPU's step is long:
+# held back as much as a CPU's, it takes half a minute.
+_SLOWER = {"cpu": 60, "cuda": 20}
+_DRILL_ROUNDS = {"cpu": 6, "cuda": 3}
+
 
 class Peers:
     """The other ranks, reached through torchrun's store. The process group is left to Automodel."""
@@ -62,7 +67,8 @@ class Timer:
     def start(self) -> None:
         for _ in range(self._before):
             self._peers.share()
-        self._fault.enter_context(throttle.slowed(self._slow[len(self.seconds)]))
+        is_slow = self._slow[len(self.seconds)]
+        self._fault.enter_context(throttle.slowed(is_slow, _SLOWER[self._device.type]))
         self._started = devices.clock(self._device)
 
     def stop(self) -> None:
@@ -113,19 +119,21 @@ def stragglers(task: harness.Task) -> Stragglers:
     device, peers = devices.claim(task), Peers()
     devices.confirm_hosts(task, peers.share([task.host, socket.gethostname()]))
     *_, (_, recipe) = variants.read(task.args.recipe)
-    warmup, parts = recipe.pop("measure")["warmup_steps"], 1 + (task.args.drill == "true")
-    rounds, odd = divmod(recipe["step_scheduler"]["max_steps"] - warmup, parts)
-    if odd or min(rounds, warmup) < 1:
+    warmup = recipe.pop("measure")["warmup_steps"]
+    rounds = recipe["step_scheduler"]["max_steps"] - warmup
+    if min(rounds, warmup) < 1:
         raise TaskError("these steps cannot be timed.", "warm up for one or more, and time some.")
+    drill_rounds = _DRILL_ROUNDS[device.type] if task.args.drill == "true" else 0
+    recipe["step_scheduler"]["max_steps"] += drill_rounds
     # The drill slows the last node or, where there is only one, its last device.
     is_drilled = task.host == task.hosts[-1] if task.hosts[1:] else task.rank == peers.count - 1
-    slow = [task.args.slow == "true"] * rounds + [is_drilled] * rounds
+    slow = [task.args.slow == "true"] * rounds + [is_drilled] * drill_rounds
     matmuls, steps = Timer(peers, device, slow), Timer(peers, device, slow)
     place = task.rank % (task.args.expect_ranks // task.args.expect_nodes)
     sampler = sampling.Sampler() if device.type == "cuda" and place == 0 else None
     step_flops = _time_steps(task, recipe, steps, warmup)
     answers = arithmetic.answers(device, task.args.burn_seconds)
-    matmul_flops = _time_matmuls(matmuls, device, parts * rounds)
+    matmul_flops = _time_matmuls(matmuls, device, len(slow))
     peers.share()  # Sampling goes on until the last GPU has finished.
     watched = peers.share({task.host: sampler.stop()} if sampler else {})
     card = card_named(torch.cuda.get_device_name(device)) if device.type == "cuda" else None
@@ -133,8 +141,7 @@ def stragglers(task: harness.Task) -> Stragglers:
     typical: Any = statistics.median if device.type == "cuda" else min
     name = f"{'GPU' if device.type == 'cuda' else 'rank'} {place}"
 
-    def every_device(part: int) -> list[Device]:
-        timed = slice(part * rounds, (part + 1) * rounds)
+    def every_device(timed: slice) -> list[Device]:
         own: Device = {
             "node": task.host,
             "device": name,
@@ -147,11 +154,11 @@ def stragglers(task: harness.Task) -> Stragglers:
         return peers.share(own)
 
     found: Stragglers = {
-        "devices": every_device(0),
+        "devices": every_device(slice(0, rounds)),
         "under_load": {node: seen for each in watched for node, seen in each.items()},
     }
-    if parts > 1:
-        found["drill"] = every_device(1)
+    if drill_rounds:
+        found["drill"] = every_device(slice(rounds, None))
     return found
 
 
