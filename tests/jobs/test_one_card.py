@@ -9,6 +9,7 @@ import pytest
 
 import workshop
 from workshop import check
+from workshop.cluster.judge.limits import limits_for
 from workshop.jobs.backends import supervisor
 from workshop.jobs.rendering.definition import job_names
 from workshop.jobs.rendering.parameters import resolve
@@ -93,3 +94,9 @@ def test_no_job_of_the_course_is_too_large_for_one_card(tmp_path, gib):
 def test_the_planner_divides_a_shared_card_among_the_ranks(one_card, gib):
     node = Node(gpus=4, gpu_model="H100", gpu_memory_gib=80, one_card=one_card)
     assert card_of(Site(scheduler="local", node=node), 4).memory_gib == gib
+
+
+def test_one_card_is_held_to_its_least_mfu_and_to_no_links_floor():
+    node = Node(gpus=4, gpu_model="H200", one_card=True)
+    limits = limits_for(Site(scheduler="local", node=node))
+    assert (limits.min_mfu, limits.card, limits.expects_fabric) == (0.45, None, False)

@@ -28,7 +28,7 @@ _CPU = {name: 0.65 for name in _GPU if name.endswith("_tolerance")} | {
     "min_storage_gb_per_s": 0.005,
     "max_recovery_seconds": 240.0,
 }
-# The least MFU, by how a card's name starts. Only the H100's rests on a measurement.
+# The least MFU, by how a card's name starts. Only the H100's and the H200's are measured.
 _LEAST_MFU = {
     0.30: ("B200", "GB200", "H200 NVL", "H100 NVL", "H100 PCIe"),
     0.45: ("H200", "H100"),
@@ -63,11 +63,11 @@ def least_mfu(card: Card | None) -> float | None:
 def defaults(site: Site) -> dict[str, Any]:
     if site.cpu_only:
         return _CPU
-    if site.node.one_card:  # Its ranks' speed is not real, so no card's floor applies.
-        return _GPU
     card = abilities.card(site)
-    name = card.name if card else ""
-    return _GPU | {"min_mfu": least_mfu(card), "card_name": name, "gpus": site.node.gpus}
+    of_one_gpu = _GPU | {"min_mfu": least_mfu(card)}
+    if site.node.one_card:  # Its ranks talk over loopback, to which no link's floor applies.
+        return of_one_gpu
+    return of_one_gpu | {"card_name": card.name if card else "", "gpus": site.node.gpus}
 
 
 def limits_for(site: Site, size: str = "") -> Limits:
