@@ -407,7 +407,8 @@ for item in [run, *references]:
 for item in lab.gpu_runs(run):
     speed = {name: found["tokens_per_s"] for name, found in item.result["variants"].items()}
     *_, last_in_bf16 = [name for name in speed if "FP8" not in name and "plain" not in name]
-    check.less(speed["stock"], speed[last_in_bf16], f"tuning is faster on {item.hardware}")
+    if check.speed_is_real(item):
+        check.less(speed["stock"], speed[last_in_bf16], f"tuning is faster on {item.hardware}")
 
 # %% [markdown]
 # ### Where the time goes

@@ -264,8 +264,9 @@ for item in lab.gpu_runs(runs["compare"]):
     gain = speed["tensorwise"] / speed["bf16"]
     display(plots.speeds(item))
     display(plots.predicted_and_measured(predicted_gain, gain, label="FP8's speed-up", run=item))
-    check.less(1, gain, f"tensorwise FP8 is faster on {item.hardware}")
-    check.less(speed["rowwise"], speed["tensorwise"], "there, rowwise is slower than tensorwise")
+    if check.speed_is_real(item):
+        check.less(1, gain, f"tensorwise FP8 is faster on {item.hardware}")
+        check.less(speed["rowwise"], speed["tensorwise"], "there, rowwise is the slower of the two")
     peak = {name: variant["peak_gib"] for name, variant in item.result["variants"].items()}
     check.less(peak["bf16"] / 2, peak["tensorwise"], "tensorwise does not halve the peak memory")
 

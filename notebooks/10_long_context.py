@@ -237,10 +237,11 @@ plots.predicted_and_measured(predicted_share, left, label="share of the peak", r
 for item in lab.gpu_runs(runs["lengths"]):
     speed = {name: variant["tokens_per_s"] for name, variant in item.result["variants"].items()}
     shorter, longest = item.parameters["lengths"][-2:]
-    claim = f"on {item.hardware}, a token takes longer at length {longest} than at {shorter}"
-    check.less(speed[f"{longest}"], speed[f"{shorter}"], claim)
-    claim = f"checkpointing costs time at length {longest}"
-    check.less(speed[f"{longest}, checkpointing"], speed[f"{longest}"], claim)
+    if check.speed_is_real(item):
+        claim = f"on {item.hardware}, a token takes longer at length {longest} than at {shorter}"
+        check.less(speed[f"{longest}"], speed[f"{shorter}"], claim)
+        claim = f"checkpointing costs time at length {longest}"
+        check.less(speed[f"{longest}, checkpointing"], speed[f"{longest}"], claim)
 
 # %% [markdown]
 # In the reference, checkpointing costs more than the third that its arithmetic would. Short sequences pay
