@@ -21,6 +21,6 @@ parameters:
 sizes:
   tiny: {model: llama-1m, ranks: 2, tp: 2, context: 64, batch: 4, steps: 4, save_every: 2, lr: 0.001}
   standard:
-    {model: llama-300m, gpus: 4, tp: 2, context: 2048, batch: 16, steps: 10, save_every: 5, lr: 0.0001, cpus: 4, memory_gib: 16}
+    {model: llama-300m, gpus: 4, tp: 2, context: 2048, batch: 4, steps: 10, save_every: 5, lr: 0.0001, cpus: 4, memory_gib: 16}
   full:
     {model: llama-3.1-70b, gpus: 128, tp: 4, context: 8192, batch: 512, steps: 20, save_every: 10, lr: 0.0001, cpus: 8, memory_gib: 100, minutes: 120}

@@ -13,6 +13,6 @@ parameters:
   nodelist: "" # those two
 sizes: # on GPUs, `steps` times `batch` is one pass over the rows
   tiny: {model: "", minutes: 20, ranks: 2, cpus: 1, context: 4096, micro_tokens: 16384, steps: 60, lr: 0.01, scored: 8}
-  standard: {model: Qwen/Qwen2.5-1.5B-Instruct, gpus: 4, batch: 32, micro_batch: 8, micro_tokens: 4096, steps: 100, lr: 0.0001, scored: 128}
+  standard: {model: Qwen/Qwen2.5-1.5B-Instruct, gpus: 4, batch: 32, micro_batch: 8, micro_tokens: 4096, steps: 100, lr: 0.0001, scored: 128, minutes: 40} # most of it for ranks that share a card
   full: {model: Qwen/Qwen2.5-7B-Instruct, gpus: 4, batch: 32, micro_batch: 8, micro_tokens: 4096, steps: 625, lr: 0.0001, scored: 512, memory_gib: 64}
 small_gpu: {model: Qwen/Qwen2.5-1.5B-Instruct, micro_tokens: 2048, memory_gib: 16}
