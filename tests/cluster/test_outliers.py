@@ -1,6 +1,5 @@
 """Finding the slow device, the bad node and the bad link among their peers."""
 
-import json
 import os
 from itertools import combinations
 
@@ -15,6 +14,7 @@ from tests.cluster.test_captures import TEXTS
 from tests.support import ROOT
 from workshop import health, plots
 from workshop.cluster.judge import collectives, pairs, stragglers
+from workshop.course.references import Reference
 from workshop.planning.collectives import OPERATIONS
 from workshop.tasks.nodes import collective_timing
 
@@ -153,7 +153,7 @@ def test_the_job_for_nccl_tests_judges_what_they_print(course, monkeypatch, old,
 
 
 def test_the_recorded_drill_slows_a_gpus_training_plainly_but_briefly():
-    record = json.loads((ROOT / "book/reference/19-measure.json").read_text())
-    [usual], [slowed] = record["result"]["devices"], record["result"]["drill"]
+    result = Reference(ROOT / "book/reference/19-measure.json").result
+    [usual], [slowed] = result["devices"], result["drill"]
     assert 5 < usual["training_tflops"] / slowed["training_tflops"] < 30
     assert slowed["matmul_tflops"] == pytest.approx(usual["matmul_tflops"], rel=0.05)
