@@ -84,7 +84,10 @@ def test_from_logging_in_to_a_lesson_a_slider_the_cancel_button_and_the_chat_box
     def last_cell_is_saved():
         page.wait_for_timeout(2000)
         page.keyboard.press("Control+s")
-        cells = json.loads((copy / "notebooks/00_setup.ipynb").read_text())["cells"]
+        try:
+            cells = json.loads((copy / "notebooks/00_setup.ipynb").read_text())["cells"]
+        except ValueError:  # Jupyter writes in place, so a save that is under way is half a file.
+            return None
         cells = [cell for cell in cells if cell["cell_type"] == "code"]
         assert not [o for c in cells for o in c["outputs"] if o["output_type"] == "error"]
         return cells[-1]["execution_count"]
@@ -92,7 +95,7 @@ def test_from_logging_in_to_a_lesson_a_slider_the_cancel_button_and_the_chat_box
     source = copy / "notebooks/00_setup.py"
     before = source.stat().st_mtime
     until(last_cell_is_saved, 300)
-    assert source.stat().st_mtime > before  # The pair is saved together.
+    until(lambda: source.stat().st_mtime > before)  # Its pair is saved next.
     page.screenshot(path=tmp_path / "lesson.png")
     assert "running over TCP" not in (tmp_path / "staged/output.log").read_text()
     assert "00_setup" in cli("room").stdout
