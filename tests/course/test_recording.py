@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,7 +12,8 @@ import pytest
 
 from tests.support import ROOT
 from workshop.course import references
-from workshop.course.recording import cells, records, stand_ins
+from workshop.course.recording import additions, cells, records, stand_ins
+from workshop.course.recording.asked import Asked
 from workshop.jobs.inputs.downloads import Download
 from workshop.jobs.rendering.definition import job_names, load_definition
 from workshop.jobs.rendering.parameters import resolve
@@ -82,6 +84,28 @@ def test_a_lesson_that_ran_out_of_memory_beside_another_is_taken_again_alone(cou
     assert "0 failed" in (course / "out/reports/31_crowded.txt").read_text()
 
 
+def test_a_run_that_only_an_earlier_call_asked_for_is_not_written(course):
+    """It may be of older code, of a capped card, or of stand-ins that this call does not know."""
+    run = "lab.run(lab.job('90_test/shell', gpus=1))"
+    cells.write_lesson(course / "notebooks/31_first.py", [f"{OPENING}{run}"])
+    cells.write_lesson(course / "notebooks/32_second.py", [OPENING])
+    assert "1 records" in record("31", "--offline").stdout
+    (course / "out/90-shell.json").unlink()
+    assert "0 records" in record("32").stdout
+    assert "1 records" in record("31").stdout
+    assert len(list(course.glob("work/recording/runs/90_test/shell-*/run.json"))) == 1
+
+
+def test_a_record_is_written_though_the_run_that_it_needed_has_been_deleted(course):
+    run = "lab.run(lab.job('90_test/user', gpus=1))"
+    cells.write_lesson(course / "notebooks/31_first.py", [f"{OPENING}{run}"])
+    assert "1 records" in record("31").stdout
+    [needed] = course.glob("work/recording/runs/90_test/maker-*/run.json")
+    shutil.rmtree(needed.parent)
+    done = record("31")
+    assert (done.returncode, "1 records" in done.stdout) == (0, True), done.stderr
+
+
 def test_the_time_limit_ends_a_lesson_and_leaves_no_job(course):
     cells.write_lesson(course / "notebooks/30_slow.py", [SLOW])
     done = record("30", "--minutes=0.1")
@@ -133,16 +157,38 @@ def test_a_file_of_ones_own_takes_the_place_of_a_download_and_is_named(course):
     assert inputs["text"].argument == play
 
 
-def test_a_record_names_no_stand_in_for_which_its_run_was_given_something_else(course):
+def test_a_record_names_only_the_stand_ins_that_its_run_read(course):
     found = stand_ins.substitute(course, "standard", course / "models", {})
-    usual = load_definition(course, "04_finetune/rows").usual("standard")
+    for name in stand_ins.PUBLISHED:
+        stand_ins._folder(course / "models", name).mkdir(parents=True)
 
-    def named(**given):
-        run = SimpleNamespace(job="04_finetune/rows", parameters=usual | given, needs=[])
-        return " ".join(records._used(run, course, found))
+    def named(job, **given):
+        parameters = resolve(Context.find("one-card"), job).parameters | given
+        run = Asked(folder=course, job=job, parameters=parameters, needs=[])
+        return " ".join(records._used(run, {}, course, found))
 
-    assert "squad" in named()
-    assert "squad" not in named(rows="mine.jsonl")
+    assert "squad" in named("04_finetune/rows")
+    assert "squad" not in named("04_finetune/rows", rows="mine.jsonl")
+    assert "hellaswag" in named("07_evaluation/score")
+    inherits = named("24_capstone/score")
+    assert "mmlu" in inherits and "hellaswag" not in inherits
+
+
+def test_the_jobs_that_no_lesson_runs_are_added_and_their_pairs_can_be_read(course, lab):
+    names = "06_profiling", "29_preferences"
+    for name in names:
+        cells.write_lesson(course / f"notebooks/{name}.py", [OPENING])
+    additions.add_all(course)
+    jobs = []
+    for name in (*names, "90_benchmark"):
+        for code in cells.code_cells(course / f"notebooks/{name}.ipynb")[1:]:
+            exec(code, {"lab": SimpleNamespace(job=lab.job, run=jobs.append)})
+    point, own, *benchmark = (job.spec for job in jobs)
+    assert (point.name, own.name) == ("06_profiling/point", "29_preferences/own")
+    assert [job.name for job in benchmark] == job_names(course, "90_benchmark")
+    split = lab.run(lab.job("29_preferences/pairs", preferences=own.parameters["preferences"]))
+    assert split.result["train_pairs"] + split.result["held_out_pairs"] == 40 * 50
+    assert split.result["remarks"] == []
 
 
 @pytest.mark.parametrize(

@@ -19,18 +19,15 @@ import yaml
 
 from workshop.course import lessons
 from workshop.course.lessons import Lesson
-from workshop.course.recording import cells, records, stand_ins
+from workshop.course.recording import additions, asked, cells, records, stand_ins
 from workshop.course.recording.stand_ins import StandIn
 from workshop.jobs.errors import WorkshopError
 from workshop.jobs.files import read_json_lines, read_text, write_text
-from workshop.jobs.rendering.definition import job_names
 from workshop.jobs.runs.dispatch import Dispatcher
 from workshop.jobs.runs.record import ACTIVE, read_record
 from workshop.jobs.sites import abilities
 from workshop.jobs.sites.context import Context
 from workshop.jobs.sites.site import Site
-
-BENCHMARK = "90_benchmark"
 
 
 def _cap_setting(site: Site, gib: float) -> str:
@@ -62,11 +59,8 @@ def _copy_of_course(original: Context, jobs_per_card: int, cap_gib: float | None
     return Context(root, original.site, file, original.size, original.workdir)
 
 
-def _add_benchmark(context: Context) -> None:
-    """`make benchmark`'s own jobs, as the cells of a lesson."""
-    runs = (f"lab.run(lab.job({job!r}))" for job in job_names(context.root, BENCHMARK))
-    source = context.root / "notebooks" / f"{BENCHMARK}.py"
-    cells.write_lesson(source, ["import workshop\nlab = workshop.open()", *runs])
+def _runs_file(lesson: Lesson, context: Context) -> Path:
+    return context.workdir / "lessons" / f"{lesson.name}.runs.jsonl"
 
 
 def _used_by(lesson: Lesson, replaced: Sequence[StandIn]) -> list[StandIn]:
@@ -77,13 +71,13 @@ def _used_by(lesson: Lesson, replaced: Sequence[StandIn]) -> list[StandIn]:
 def _take(lesson: Lesson, context: Context, offline: bool, deadline: float) -> tuple[bool, str]:
     """Whether it ended with no failure, and its part of the report."""
     notes = context.workdir / "lessons" / f"{lesson.name}.jsonl"
-    notebook = lesson.source.with_suffix(".ipynb")
+    files = lesson.source.with_suffix(".ipynb"), notes, _runs_file(lesson, context)
     write_text(notes, "")
     unchecked = stand_ins.QUALITY.get(lesson.name, []) if offline else []
     if (left := deadline - time.monotonic()) > 0:
         with notes.with_suffix(".log").open("w") as log, suppress(subprocess.TimeoutExpired):
             subprocess.run(
-                [sys.executable, "-m", cells.__name__, notebook, notes, *unchecked],
+                [sys.executable, "-m", cells.__name__, *files, *unchecked],
                 cwd=context.root / "notebooks",
                 env=os.environ | context.environment(),
                 stdin=subprocess.DEVNULL,
@@ -123,8 +117,11 @@ def record(args: argparse.Namespace) -> bool:
     if args.cap_gib is not None and not original.site.node.one_card:
         raise WorkshopError("--cap-gib is for a site with one card.", fix="give --site one-card.")
     context = _copy_of_course(original, args.jobs_per_card, args.cap_gib)
-    _add_benchmark(context)
+    additions.add_all(context.root)
     chosen = lessons.select(context.root, args.lessons)
+    runs_files = [_runs_file(lesson, context) for lesson in chosen]
+    for file in runs_files:
+        write_text(file, "")
     models = context.workdir / "models"
     own = dict(args.use)
     replaced = stand_ins.substitute(context.root, context.size, models, own) if args.offline else []
@@ -144,7 +141,7 @@ def record(args: argparse.Namespace) -> bool:
     finally:
         _settle_runs(context)
         if args.cap_gib is None:  # A small card's jobs are not those that the lessons draw.
-            written = records.write_all(context, args.out, replaced)
+            written = records.write_all(context, args.out, asked.read(runs_files), replaced)
             print(f"{len(written)} records are in {args.out}.")
     for lesson, (_, report) in zip(chosen, taken, strict=True):
         name = lesson.name if args.cap_gib is None else f"{lesson.name}-{args.cap_gib:g}gib"

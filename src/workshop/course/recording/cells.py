@@ -1,7 +1,8 @@
-"""Execute a lesson to its end, with no Jupyter kernel. As a program it takes NOTEBOOK and NOTES.
+"""Execute a lesson to its end, with no Jupyter kernel.
 
-NOTES gets a line of JSON for each check and each cell that did not simply pass, as it happens. A
-lesson's claims that follow, as patterns, are not checked.
+As a program it takes NOTEBOOK, NOTES and ASKED. NOTES gets a line of JSON for each check and each
+cell that did not simply pass, as it happens, and ASKED one for each run that the lesson asks for.
+A lesson's claims that follow, as patterns, are not checked.
 """
 
 from __future__ import annotations
@@ -18,8 +19,10 @@ from unittest.mock import patch
 from workshop.course.notebook import check
 from workshop.course.notebook.job import Job
 from workshop.course.notebook.lab import Lab
+from workshop.course.recording import asked
 from workshop.jobs.files import write_text
 from workshop.jobs.rendering.spec import JobSpec
+from workshop.jobs.runs import orders
 
 FAILED, LEFT_OUT, NOT_MADE, PASSED, ENDED = "failed", "left out", "not made", "passed", "ended"
 
@@ -47,16 +50,20 @@ def code_cells(notebook: Path) -> list[str]:
     return ["".join(cell["source"]) for cell in found if cell["cell_type"] == "code"]
 
 
+def write_notebook(notebook: Path, codes: Sequence[str]) -> None:
+    found = [{"cell_type": "code", "source": code} for code in codes]
+    write_text(notebook, json.dumps({"cells": found}))
+
+
 def write_lesson(source: Path, codes: Sequence[str]) -> None:
     """A lesson that has only these cells, and its notebook."""
     write_text(source, "".join(f"# %%\n{code}\n" for code in codes))
-    found = [{"cell_type": "code", "source": code} for code in codes]
-    write_text(source.with_suffix(".ipynb"), json.dumps({"cells": found}))
+    write_notebook(source.with_suffix(".ipynb"), codes)
 
 
 class Taker:
-    def __init__(self, notes: Path, unchecked: Sequence[str]) -> None:
-        self._notes, self._unchecked, self._cell = notes, unchecked, 0
+    def __init__(self, notes: Path, runs: Path, unchecked: Sequence[str]) -> None:
+        self._notes, self._runs, self._unchecked, self._cell = notes, runs, unchecked, 0
         self._undefined: dict[str, int] = {}
 
     def note(self, kind: str, text: str) -> None:
@@ -77,7 +84,11 @@ class Taker:
         return checking
 
     def _patches(self) -> Iterator[Any]:
-        speed_is_real, supports = check.speed_is_real, Lab.supports
+        speed_is_real, supports, prepare = check.speed_is_real, Lab.supports, orders.prepare
+
+        def noting_order(job: JobSpec) -> orders.Order:
+            asked.note(order := prepare(job), self._runs)
+            return order
 
         def noting_speed(run: Any) -> bool:
             if not (is_real := speed_is_real(run)):
@@ -107,6 +118,7 @@ class Taker:
 
             return starting
 
+        yield patch.object(orders, "prepare", noting_order)
         yield patch.object(check, "speed_is_real", noting_speed)
         yield patch.object(Lab, "supports", noting_support)
         yield patch.object(Lab, "srun", self._noting_srun(Lab.srun))
@@ -153,4 +165,4 @@ class Taker:
 
 
 if __name__ == "__main__":
-    Taker(Path(sys.argv[2]), sys.argv[3:]).take(Path(sys.argv[1]))
+    Taker(Path(sys.argv[2]), Path(sys.argv[3]), sys.argv[4:]).take(Path(sys.argv[1]))

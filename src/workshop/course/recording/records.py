@@ -1,14 +1,15 @@
-"""Choosing each job's run in a workdir, and writing it as a reference."""
+"""Choosing one of each job's runs, and writing it as a reference."""
 
 from __future__ import annotations
 
 import json
 import re
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from workshop.course import references
+from workshop.course.recording.asked import Asked
 from workshop.course.recording.stand_ins import StandIn
 from workshop.jobs.files import read_text, write_text
 from workshop.jobs.rendering.definition import job_names, load_definition
@@ -25,17 +26,21 @@ def anonymous(text: str, context: Context) -> str:
     return re.sub(rf"\b{re.escape(socket.gethostname())}\b", "node1", text)
 
 
-def _used(record: Record, root: Path, stand_ins: Sequence[StandIn]) -> Iterator[str]:
-    """By this run or one that it needed. A run that was given another value did not use it."""
-    jobs = record.job, load_definition(root, record.job).like
+def _used(
+    run: Asked, asked: Mapping[Path, Asked], root: Path, stand_ins: Sequence[StandIn]
+) -> Iterator[str]:
+    """By this run or one that it needed: it had that value, and read it or handed it on."""
+    definition = load_definition(root, run.job)
+    names = {*definition.inputs, *definition.shared}
+    read = {name: value for name, value in run.parameters.items() if name in names}
     for item in stand_ins:
-        if item.job in jobs and record.parameters.get(item.parameter) == item.value:
+        if item.job in (run.job, definition.like) and read.get(item.parameter) == item.value:
             yield item.words
-    for folder in record.needs:
-        yield from _used(read_record(Path(folder)), root, stand_ins)
+    for folder in run.needs:
+        yield from _used(asked[folder], asked, root, stand_ins)
 
 
-def _chosen(context: Context) -> dict[str, tuple[Path, Record]]:
+def _chosen(context: Context, asked: Collection[Path]) -> dict[str, tuple[Path, Record]]:
     """Of each job's finished runs on GPUs, the newest of those nearest to its own parameters."""
 
     def merit(run: tuple[Path, Record]) -> tuple[int, float]:
@@ -47,7 +52,8 @@ def _chosen(context: Context) -> dict[str, tuple[Path, Record]]:
     runs = [
         (folder, record)
         for folder in Dispatcher(context).folders()
-        if (record := read_record(folder)).state == "COMPLETED"
+        if folder in asked
+        and (record := read_record(folder)).state == "COMPLETED"
         and record.job in known
         and record.size == context.size
         and not (record.stale or record.edits)
@@ -56,14 +62,16 @@ def _chosen(context: Context) -> dict[str, tuple[Path, Record]]:
     return {run[1].job: run for run in sorted(runs, key=merit)}
 
 
-def write_all(context: Context, out: Path, stand_ins: Sequence[StandIn]) -> list[Path]:
+def write_all(
+    context: Context, out: Path, asked: Mapping[Path, Asked], stand_ins: Sequence[StandIn]
+) -> list[Path]:
     written = []
-    for job, (folder, record) in _chosen(context).items():
+    for job, (folder, record) in _chosen(context, asked).items():
         name = f"{job[:2]}-{job.partition('/')[2].lstrip('0123456789_')}"
         shown = (context.root / "book" / "reference" / name).glob("*")
         files = [Path(record.artifact) / file.name for file in shown if record.artifact]
         references.keep(folder, path := out / f"{name}.json", list(filter(Path.exists, files)))
-        words = sorted(set(_used(record, context.root, stand_ins)))
+        words = sorted(set(_used(asked[folder], asked, context.root, stand_ins)))
         text = read_text(path).replace("{\n", f'{{\n "stand_ins": {json.dumps(words)},\n', 1)
         write_text(path, anonymous(text, context))
         written.append(path)
