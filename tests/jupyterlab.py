@@ -20,15 +20,19 @@ FLAGS = [
 PATIENCE_MS = 300_000  # It only keeps a broken test from hanging.
 
 
+def switch_off_autosave(config):
+    """If an autosave overlaps one of ours, JupyterLab asks whether to overwrite the file."""
+    (folder := config / "lab/user-settings/@jupyterlab/docmanager-extension").mkdir(parents=True)
+    (folder / "plugin.jupyterlab-settings").write_text(json.dumps({"autosave": False}))
+
+
 @contextmanager
 def session(top, private, **variables):
     """Yields a page that is logged in to a server whose file browser starts at `top`."""
     chromium, port, token = portal.need("chromium"), portal.free_port(), secrets.token_hex()
     (settings := private / "settings").mkdir(parents=True)
     (settings / "overrides.d").symlink_to(ROOT / "env/jupyterlab")
-    # If an autosave overlaps one of ours, JupyterLab asks whether to overwrite the file.
-    no_autosave = {"@jupyterlab/docmanager-extension:plugin": {"autosave": False}}
-    (settings / "overrides.json").write_text(json.dumps(no_autosave))
+    switch_off_autosave(private / "JUPYTER_CONFIG_DIR")
     folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
     variables |= {name: str(private / name) for name in folders} | {"JUPYTER_TOKEN": token}
     words = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests import portal
-from tests.jupyterlab import FLAGS, PATIENCE_MS
+from tests.jupyterlab import FLAGS, PATIENCE_MS, switch_off_autosave
 from tests.support import BIN, Cluster, cli, until
 
 pytestmark = [pytest.mark.course, pytest.mark.slurm]
@@ -36,6 +36,7 @@ def cluster(tmp_path, monkeypatch):
 def page(cluster, tmp_path, monkeypatch):
     clone, room = tmp_path / "the clone", tmp_path / "room"
     room.mkdir()
+    switch_off_autosave(tmp_path / ".jupyter")
     monkeypatch.setenv("WORKSHOP_SITE", str(site := clone / "site.yaml"))
     with portal.proxy() as address, sync_playwright() as playwright:
         more = f"portal: {address}\nstorage:\n  room: {room}"
