@@ -246,7 +246,7 @@ for item in lab.gpu_runs(runs["lengths"]):
 # %% [markdown]
 # In the reference, checkpointing costs more than the third that its arithmetic would. Short sequences pay
 # for more Python. For long ones there is another likely cause: with checkpointing, Automodel turns off
-# the attention kernel of NVIDIA's library cuDNN, which an H100 would otherwise use.
+# the attention kernel of NVIDIA's library cuDNN, which an H100 or H200 would otherwise use.
 #
 # ### The same losses?
 #
