@@ -10,4 +10,5 @@ sizes:
   standard: &gpu
     {model: qwen3-0.6b, dtype: bf16, lengths: [2048, 4096, 8192, 16384], steps: 6, profile: false, gpus: 1, cpus: 8, memory_gib: 32}
   full: *gpu
-small_gpu: {model: llama-300m} # not shorter lengths, at which the optimizer sets the peak and Python the pace
+# Few blocks and long sequences, so that the GPU sets the pace: Python can need 6 ms a block to launch its kernels.
+small_gpu: {model: qwen3-1m, lengths: [16384, 32768, 65536, 131072]}

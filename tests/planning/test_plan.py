@@ -283,3 +283,13 @@ def test_on_a_small_card_lesson_10s_lengths_fit_and_memory_is_a_line_through_the
     assert all(plan.fits for plan in planned.values())
     first, second, _, last = (planned[str(n)].peak_gib for n in job.parameters["lengths"])
     assert first + 7 * (second - first) == pytest.approx(last, rel=0.02)
+
+
+def test_on_a_small_card_the_gpu_sets_the_pace_of_lesson_10s_longest_length(tmp_path):
+    """Or a step of half the length takes over half the time, and a token there costs more."""
+    job = workshop.open("standard", site="a10g-pcie", workdir=tmp_path).job(
+        "10_long_context/lengths"
+    )
+    longest = plans_of(job, card_named("h200"))[str(job.parameters["lengths"][-1])]
+    python_seconds = 0.0065 * longest.shape.layers  # the slowest that a record has
+    assert longest.step_seconds / 2 > 2 * python_seconds
