@@ -9,6 +9,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from filelock import FileLock
 
 from tests.support import ROOT
 from workshop.course import references
@@ -113,6 +114,15 @@ def test_the_time_limit_ends_a_lesson_and_leaves_no_job(course):
     assert "0 records" in done.stdout
     for file in course.glob("work/recording/runs/*/*/.status.json"):
         assert (file.parent / ".cancel").exists()
+
+
+def test_a_second_call_in_one_workdir_is_refused_before_it_changes_anything(course):
+    cells.write_lesson(course / "notebooks/31_first.py", [OPENING])
+    with FileLock(course / "work/recording/.recording.lock"):
+        done = record("31")
+    assert done.returncode == 1 and "another call is using work/recording" in done.stderr
+    assert not (course / "work/recording/course").exists()
+    assert record("31").returncode == 0
 
 
 def test_with_stand_ins_no_job_at_standard_downloads_anything(course):

@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 
 import yaml
+from filelock import FileLock, Timeout
 
 from workshop.course import lessons
 from workshop.course.lessons import Lesson
@@ -109,9 +110,8 @@ def _settle_runs(context: Context) -> None:
             dispatcher.open(folder).cancel()
 
 
-def record(args: argparse.Namespace) -> bool:
+def record(original: Context, args: argparse.Namespace) -> bool:
     deadline = time.monotonic() + args.minutes * 60
-    original = Context.find(args.site, args.size, args.workdir)
     if original.site.scheduler != "local":
         raise WorkshopError("records are made on a local site.", fix="give --site one-card.")
     if args.cap_gib is not None and not original.site.node.one_card:
@@ -184,7 +184,12 @@ def main() -> None:
     if args.use and not args.offline:
         parser.error("--use needs --offline.")
     try:
-        sys.exit(0 if record(args) else 1)
+        original = Context.find(args.site, args.size, args.workdir)
+        # A second call would rewrite the first one's copy of the course, and cancel its jobs.
+        with FileLock(original.workdir / ".recording.lock", timeout=0):
+            sys.exit(0 if record(original, args) else 1)
+    except Timeout:
+        sys.exit(f"Error: another call is using {args.workdir}.\nFix: wait for it to end.")
     except (WorkshopError, subprocess.SubprocessError) as error:
         sys.exit(f"Error: {error}")
 
