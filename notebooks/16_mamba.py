@@ -262,7 +262,7 @@ for item in [measured, *lab.references(compare)]:
 #
 # The heights depend on the kernels, and attention has a fused one even on a CPU. In so small a model,
 # much of a token's time is also Python's own, which is why the GPU's times are flat for short texts.
-# If a line of yours jumps about, its timings were disturbed by other work on the same cores.
+# Python's time varies with other work on the same cores, so a line that should be flat can jump about.
 #
 # The memory is exact. The job added up the tensors that each model handed back. Mamba-2's also hold the
 # convolution's last inputs, so the two meet a little later than the state alone would predict.
