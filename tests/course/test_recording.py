@@ -182,6 +182,8 @@ def test_a_record_names_only_the_stand_ins_that_its_run_read(course):
     assert "hellaswag" in named("07_evaluation/score")
     inherits = named("24_capstone/score")
     assert "mmlu" in inherits and "hellaswag" not in inherits
+    assert "openai-community/gpt2" in named("28_speedrun/tune")  # It only hands that on.
+    assert [item for item in found if item.words not in named(item.job)] == []
 
 
 def test_the_jobs_that_no_lesson_runs_are_added_and_their_pairs_can_be_read(course, lab):
