@@ -212,8 +212,8 @@ for item in [runs["lengths"], *lab.references(lengths)]:
 # the one before. If attention's scores were stored, it would tend to four times.
 #
 # The right plots show the time for one token. Read them from the reference, which ran on a GPU: on a CPU,
-# another job on the same cores can make even checkpointing look faster. The slow rise towards the longest
-# sequences is attention's. At the far left a token costs more too, because part of a step does not depend on the length:
+# another job on the same cores can make even checkpointing look faster. The straight rise towards the longest
+# sequences is attention's term, $6Ldn$. At the far left a token costs more too, because part of a step does not depend on the length:
 # the optimizer, and Python's time to start each kernel.
 
 # %%

@@ -276,20 +276,19 @@ def test_expert_traffic_is_that_of_gathering_every_token():
     assert timing.sent_bytes(shape, layout)["ep"] == (forward + backward) * rows
 
 
-def test_on_a_small_card_lesson_10s_lengths_fit_and_memory_is_a_line_through_them(tmp_path):
-    lab = workshop.open("standard", site="a10g-pcie", workdir=tmp_path)
-    job = lab.job("10_long_context/lengths")
-    planned = plans_of(job, card_named("a10g"))
+@pytest.mark.parametrize(("site", "card"), [("a10g-pcie", "a10g"), ("h100-apptainer", "h100")])
+def test_lesson_10s_lengths_fit_and_memory_is_a_line_through_them(tmp_path, site, card):
+    job = workshop.open("standard", site=site, workdir=tmp_path).job("10_long_context/lengths")
+    planned = plans_of(job, card_named(card))
     assert all(plan.fits for plan in planned.values())
     first, second, _, last = (planned[str(n)].peak_gib for n in job.parameters["lengths"])
     assert first + 7 * (second - first) == pytest.approx(last, rel=0.02)
 
 
-def test_on_a_small_card_the_gpu_sets_the_pace_of_lesson_10s_longest_length(tmp_path):
+@pytest.mark.parametrize(("site", "card"), [("a10g-pcie", "h200"), ("h100-apptainer", "gb200")])
+def test_even_a_fast_gpu_sets_the_pace_of_lesson_10s_longest_length(tmp_path, site, card):
     """Or a step of half the length takes over half the time, and a token there costs more."""
-    job = workshop.open("standard", site="a10g-pcie", workdir=tmp_path).job(
-        "10_long_context/lengths"
-    )
-    longest = plans_of(job, card_named("h200"))[str(job.parameters["lengths"][-1])]
+    job = workshop.open("standard", site=site, workdir=tmp_path).job("10_long_context/lengths")
+    longest = plans_of(job, card_named(card))[str(job.parameters["lengths"][-1])]
     python_seconds = 0.0065 * longest.shape.layers  # the slowest that a record has
     assert longest.step_seconds / 2 > 2 * python_seconds

@@ -5,17 +5,18 @@ model:
   _target_: nemo_automodel.NeMoAutoModelForCausalLM.from_config # random weights
   torch_dtype: "bfloat16" # of the weights, and so of Adam's state
   config:
-    _target_: "transformers.Qwen3Config"
-    architectures: ["Qwen3ForCausalLM"]
-    num_hidden_layers: 28
+    _target_: "transformers.LlamaConfig"
+    architectures: ["LlamaForCausalLM"]
+    num_hidden_layers: 16
     hidden_size: 1024
     intermediate_size: 3072
     num_attention_heads: 16
-    num_key_value_heads: 8
-    head_dim: 128
-    rope_theta: 1000000
-    vocab_size: 151936
-    tie_word_embeddings: true
+    num_key_value_heads: 16
+    head_dim: 64
+    rope_parameters: {"rope_type": "llama3", "rope_theta": 500000.0, "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 8192}
+    max_position_embeddings: 131072
+    vocab_size: 50304
+    tie_word_embeddings: false
     use_cache: false
 
 step_scheduler:
@@ -32,8 +33,8 @@ loss_fn:
 
 dataset: # random tokens, which cost as much as real ones
   _target_: nemo_automodel.components.datasets.llm.mock_iterable_dataset.MockIterableDataset
-  vocab_size: 151936
-  seq_len: 2048
+  vocab_size: 50304
+  seq_len: 8192
   batch_size: 1
 dataloader:
   _target_: torch.utils.data.DataLoader
@@ -54,20 +55,20 @@ checkpoint:
 
 measure: {warmup_steps: 1, profile: false}
 variants: # each is the one before it, with these changes
-  "2048":
-    dataset.seq_len: 2048
-  "4096":
-    dataset.seq_len: 4096
   "8192":
     dataset.seq_len: 8192
   "16384":
     dataset.seq_len: 16384
-  "2048, checkpointing":
-    dataset.seq_len: 2048
-    distributed.activation_checkpointing: true
-  "4096, checkpointing":
-    dataset.seq_len: 4096
+  "32768":
+    dataset.seq_len: 32768
+  "65536":
+    dataset.seq_len: 65536
   "8192, checkpointing":
     dataset.seq_len: 8192
+    distributed.activation_checkpointing: true
   "16384, checkpointing":
     dataset.seq_len: 16384
+  "32768, checkpointing":
+    dataset.seq_len: 32768
+  "65536, checkpointing":
+    dataset.seq_len: 65536
