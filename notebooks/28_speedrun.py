@@ -257,8 +257,8 @@ plots.tuning_curves(tuning)
 # might need fewer tokens yet, but every step has a fixed cost in time.
 #
 # The best rate for a short run need not be the best for a long one, which warms up over more steps.
-# When we ran `standard`, the pilots' rate was too low for the baseline, and would have set a target that was too
-# easy. So we tune the baseline once more, on all of its tokens. (At `tiny` that repeats the pilots.) The
+# A baseline that kept its pilots' rate could set a target that is too easy, as a record further down
+# shows. So we tune the baseline once more, on all of its tokens. (At `tiny` that repeats the pilots.) The
 # entry keeps its pilots' rate. If that is off, we only understate its gain.
 
 # %%
@@ -272,8 +272,13 @@ retune = lab.job(
     **corpus,
 )
 retuned = lab.run(retune).result["variants"]["lesson 02"]
-loss_by_rate = {f"{trial['lr']:g}": trial["held_out_loss"] for trial in retuned["trials"]}
-plots.table(loss_by_rate, columns=("the baseline's learning rate", "held-out loss"))
+
+
+def loss_by_rate(trials: list[dict[str, float]]) -> dict[str, float]:
+    return {f"{trial['lr']:g}": trial["held_out_loss"] for trial in trials}
+
+
+plots.table(loss_by_rate(retuned["trials"]), columns=("the baseline's rate", "held-out loss"))
 
 # %% [markdown]
 # Now the race. Each side takes its own best rate, and seeds that the tuning never used. The entry has
@@ -391,6 +396,14 @@ for item in lab.references(tune):
 # In the record's right panel, Muon and the modern block each move the whole curve down, and WSD does about as
 # well as the cosine. See also how much higher Muon's best rate is than AdamW's.
 #
+# Here is the baseline again, on all of its tokens. Its best rate is now twice that of its pilot runs.
+
+# %%
+for item in lab.references(retune):
+    losses_then = loss_by_rate(item.result["variants"]["lesson 02"]["trials"])
+    display(plots.table(losses_then, columns=("the baseline's rate", "held-out loss on a GPU")))
+
+# %% [markdown]
 # Next is the race. On the left, see how few tokens the entry needs. On the right its lead is a little
 # smaller, as each of its steps takes longer, with Muon's iteration in it. Do not expect such a lead in a run of
 # billions of tokens: by then the baseline has had time to learn what the entry learns early.
