@@ -56,6 +56,16 @@ def test_an_edit_survives_a_new_input_new_parameters_and_a_new_workdir(lab, cour
     assert "holds for this job too" in orders.prepare(moved.spec).review()[0]
 
 
+@pytest.mark.parametrize("name", ["27_scaling_laws/sweep", "28_speedrun/entry"])
+def test_an_edit_follows_a_job_to_another_text_that_it_gives_to_its_need(lab, course, name):
+    for text in ("a.txt", "b.txt"):
+        (course / text).write_text(text)
+    job = lab.job(name, text="a.txt")
+    job.recipe.write_text(job.recipe.read_text() + "# mine\n")
+    other = lab.job(name, text="b.txt")
+    assert "# mine" in orders.prepare(other.spec).files["recipe.yaml"]
+
+
 def test_an_edit_that_is_undone_is_undone_everywhere(lab):
     job = lab.job(TRAIN)
     key = orders.prepare((variant := job.replace(seed=2)).spec).key

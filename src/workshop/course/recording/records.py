@@ -31,8 +31,7 @@ def _used(
 ) -> Iterator[str]:
     """By this run or one that it needed: it had that value, and read it or handed it on."""
     definition = load_definition(root, run.job)
-    given = {name for need in definition.needs.values() for name in need.giving.values()}
-    names = {*definition.inputs, *definition.shared, *given}
+    names = {*definition.inputs, *definition.handed_on}
     read = {name: value for name, value in run.parameters.items() if name in names}
     for item in stand_ins:
         if item.job in (run.job, definition.like) and read.get(item.parameter) == item.value:

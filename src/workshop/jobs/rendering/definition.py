@@ -86,6 +86,11 @@ class Definition(Strict):
         return {name for need in self.needs.values() for name in need.sharing}
 
     @property
+    def handed_on(self) -> set[str]:
+        """The parameters that reach the jobs that it needs, whether shared or given."""
+        return self.shared | {name for need in self.needs.values() for name in need.giving.values()}
+
+    @property
     def read_folders(self) -> list[str]:
         return [name for name in self.folders if name in self.reads]
 

@@ -48,7 +48,7 @@ class JobSpec:
         """
         definition = self.definition
         given = {name for name, value in self.changes.items() if value is not None}
-        reads = {*definition.inputs, *definition.folders, *definition.shared} - self.varied
+        reads = {*definition.inputs, *definition.folders, *definition.handed_on} - self.varied
         return {f"{name}={self.parameters[name]!r}" for name in given - reads - {"insist"}}
 
     @property
