@@ -516,3 +516,21 @@ def test_the_diffusion_recipe_has_no_hooks_and_always_draws_a_bar():
     assert "metric_logger" not in loop, "still needed"
     assert "tqdm(" in loop and "disable=" not in loop, "still needed"
     assert not hasattr(TrainDiffusionRecipe, "autocast_context"), "still needed"
+
+
+@in_worker
+def test_an_epoch_ends_with_a_short_step():
+    from nemo_automodel.components.training.step_scheduler import StepScheduler
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
+    from workshop.tasks.automodel import whole_steps
+
+    def scheduler(examples):
+        loader = StatefulDataLoader(range(examples), collate_fn=sum, drop_last=True)
+        return StepScheduler(2, 1, 1, loader, max_steps=9, num_epochs=9, preemption_signal=None)
+
+    assert list(scheduler(5)) == [[0, 1], [2, 3], [4]], "still needed"
+    whole_steps.drop_short_step(whole := scheduler(5))
+    assert [*whole, *whole] == [[0, 1], [2, 3]] * 2
+    assert (whole.epoch_len, whole.epoch, whole.step) == (2, 2, 4)
+    assert "does not fill one step" in error_of(lambda: whole_steps.drop_short_step(scheduler(1)))

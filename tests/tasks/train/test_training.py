@@ -8,6 +8,7 @@ import sys
 
 import psutil
 import pytest
+import yaml
 
 import workshop
 from tests.support import until
@@ -102,6 +103,22 @@ def test_on_two_ranks_the_tuned_path_trains_exactly_as_stock_does(lab):
     losses = lab.run(track).metrics.pivot(index="step", columns="variant", values="loss")
     assert (losses["tuned"] - losses["stock"]).abs().max() < 1e-4
     assert (losses["control"] - losses["stock"]).abs().max() > 1e-2
+
+
+def test_when_the_text_runs_out_any_micro_batch_gets_the_same_whole_steps(lab, tmp_path):
+    from workshop.tasks.windows import Windows
+
+    (text := tmp_path / "short.txt").write_text("".join(f"line {n}\n\n" for n in range(1500)))
+    track = lab.job(
+        "06_profiling/track", text=text, vocab_size=300, context=256, steps=8, stock_micro_batch=1
+    )
+    run = lab.run(track)
+    shards = yaml.safe_load((run.folder / "recipe.yaml").read_text())["dataset"]["folder"]
+    whole, left_over = divmod(len(Windows(run.folder / shards, "train", 256)), 8)
+    assert whole < 8 and left_over
+    by_step = run.metrics.pivot(index="step", columns="variant")
+    assert by_step["tokens"]["stock"].tolist() == [8 * 256 * step for step in range(1, 9)]
+    assert (by_step["loss"]["tuned"] - by_step["loss"]["stock"]).abs().max() < 1e-4
 
 
 def test_fp8_that_converts_no_layer_is_an_error(lab):

@@ -18,6 +18,7 @@ from workshop.tasks.automodel import (
     megatron_fsdp,
     precision,
     startup,
+    whole_steps,
 )
 from workshop.tasks.automodel.trainer import load_config
 from workshop.tasks.common import devices
@@ -80,6 +81,8 @@ class Training:
             recipe.setup()
             devices.confirm_world(self.task)
         self.steps = recipe.step_scheduler
+        if self.config.get("dataloader.drop_last", False):
+            whole_steps.drop_short_step(self.steps)
         silent_failures.require_steps_left(self.steps)
         silent_failures.require_sound_layers(recipe, self.config)
         precision.follow_recipe(recipe, self.config, self.device)
