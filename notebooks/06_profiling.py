@@ -353,18 +353,18 @@ for item in traced:
 #    are launch gaps. Grey in the CPU's lane is a synchronisation. The phases are the CPU's, so the
 #    GPU reaches each one later. In the close-up, the CPU's lane ends with the block.
 #
-# Try that on the H200's close-up. After attention and its output layer comes a norm, whose kernels are so short that
-# the GPU finishes each before the CPU has launched the next: there is white between them. Then the MLP's long matmuls keep
-# the GPU busy, the CPU gets ahead, and the lines lean. The next norm runs with no gaps, as its kernels are already waiting.
-# In the upper panel, the GPU's lane is more orange than blue, and it is white between the two micro-batches.
+# Try that on the H200's close-up. The step has only just begun, so the CPU has no lead yet: the lines on the left are
+# nearly upright, and the GPU waits in white, before attention and again in the norm that follows it. Then the MLP's long
+# matmuls keep the GPU busy, the CPU gets ahead, and the lines lean. From there on each kernel is already waiting when its
+# turn comes. In the upper panel the GPU's lane is full, but more orange than blue: this step is GPU-bound, and fusion will help.
 #
 # Now the same step after tuning. It has one micro-batch, and so one forward and one backward pass.
 # The fused cross-entropy works out the head's gradients along with the loss, so that work has
 # moved into the forward pass. Clipping has moved into the optimizer.
 #
 # On the GPU, the lane is now nearly all matmuls, and the update runs on a stream of its own. The CPU's lane looks
-# empty, because Python launches the Triton kernels, and they are none of PyTorch's operations. The CPU's phase "optimizer" is
-# long only because the CPU waits there for the GPU to catch up.
+# empty, because Python launches the Triton kernels, and they are none of PyTorch's operations. The CPU gets to the end of
+# the step long before the GPU does, and then waits, in grey, for it to catch up.
 
 # %%
 for item in traced:
