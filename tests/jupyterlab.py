@@ -6,6 +6,7 @@ import secrets
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import jupytext
 from playwright.sync_api import expect, sync_playwright
@@ -100,6 +101,16 @@ class Notebook:
         """Wait until a cell's output has `text` where a person can see it."""
         expect(self.output(number)).to_contain_text(text, use_inner_text=True)
 
+    @contextmanager
+    def sent(self, text):
+        """On leaving, waits until the kernel has sent the page `text`, drawn or not."""
+        self._do(
+            "window.sent = ''; panel.sessionContext.iopubMessage.connect("
+            "(_, message) => window.sent += JSON.stringify(message.content));"
+        )
+        yield
+        self.page.wait_for_function("text => sent.includes(text)", arg=json.dumps(text)[1:-1])
+
     def lines(self, number):
         return [line for line in self.output(number).inner_text().splitlines() if line.strip()]
 
@@ -128,6 +139,29 @@ class Notebook:
         self.page.reload()
         self.page.wait_for_function("window.jupyterapp")
         self.open()
+
+    @contextmanager
+    def reloading(self):
+        """Reload. Within the block the page has the widgets' state, and has not drawn them yet.
+
+        It asks for the script that draws them once it has their state, and that is held back.
+        """
+        scripts = Path(sys.prefix, "share/jupyter/labextensions/@jupyter-widgets").rglob("*.js")
+        (script,) = (path.name for path in scripts if b"VBoxModel:" in path.read_bytes())
+        held = []
+
+        def hold(route):  # Playwright takes no built-in method.
+            held.append(route)
+
+        self.page.route(f"**/{script}*", hold)
+        try:
+            self.reload()
+            until(lambda: self.page.evaluate("true") and held)  # Routes are served only in a call.
+            yield
+        finally:
+            for route in held:
+                route.continue_()
+            self.page.unroute_all()
 
     def close(self):
         """Save it, end its kernel, and close every tab."""

@@ -146,6 +146,23 @@ def test_an_interrupt_and_a_cancel_each_take_two_lines(notebook):
     book.says(JOB, "raise num_epochs")
 
 
+SLOW_BUTTON = """\
+import ipywidgets, time
+button = ipywidgets.Button(description="Start")
+button.on_click(lambda _: (setattr(button, "description", "At work"), time.sleep(600)))
+button"""
+
+
+def test_an_interrupt_stops_the_watching_though_a_widget_is_at_work(notebook):
+    book = notebook(WATCHED.replace("workshop.widgets.matmul_time()", SLOW_BUTTON))
+    book.run_all()
+    book.says(JOB, "RUNNING")
+    book.output(SLIDERS).get_by_role("button", name="Start").click()
+    book.says(SLIDERS, "At work")
+    book.interrupt()
+    book.says(JOB, "Stopped waiting")
+
+
 def test_after_a_reload_the_monitor_is_back_and_the_cell_can_be_run_again(notebook):
     book = watching(notebook)
     first = job_id(book)
@@ -171,6 +188,26 @@ def test_after_a_reload_the_monitor_is_back_and_the_cell_can_be_run_again(notebo
     book.signal("go")
     book.says(JOB, "COMPLETED")
     assert job_id(book) == first
+
+
+def test_a_page_that_is_still_loading_when_the_log_grows_catches_up(notebook):
+    book = watching(notebook)
+    book.save()
+    last = "\n".join(["the last news"] * 12)  # After that, the log's end changes no more.
+    with book.reloading(), book.sent(last):
+        book.signal("news", "the last news\n")
+    book.says(JOB, "the last news")
+
+
+def test_a_page_that_is_still_loading_when_the_watching_ends_learns_of_it(notebook):
+    book = watching(notebook)
+    book.save()
+    with book.reloading():
+        book.run(0)
+        book.says(0, "Another cell was watching a job, which goes on.")
+    slide(book, "0.16")
+    book.says(JOB, "This cell no longer watches")
+    assert "RUNNING" not in book.output(JOB).inner_text()
 
 
 def test_no_dead_widget_is_shown_after_a_restart_or_in_a_reopened_notebook(notebook):

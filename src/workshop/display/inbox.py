@@ -7,6 +7,7 @@ ipykernel's private parts; tests/course/test_jupyterlab.py holds them to their b
 
 from __future__ import annotations
 
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +20,25 @@ from workshop.jobs.errors import Interrupted
 
 _ANSWERED = ("comm_open", "comm_msg", "comm_close", "comm_info_request", "kernel_info_request")
 Frames = list[zmq.Frame]
+
+
+@contextmanager
+def _keeping_an_interrupt() -> Iterator[None]:
+    """The kernel swallows one that comes while it handles a message. It is meant for the cell."""
+    came = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal came
+        came = True
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+    if came:
+        raise KeyboardInterrupt
 
 
 class _Inbox:
@@ -53,7 +73,7 @@ class _Inbox:
             senders, parts = session.feed_identities(frames, copy=False)
             message = session.deserialize(parts, content=False, copy=False)
             if message["msg_type"] in _ANSWERED:
-                with self._replying_to(senders, message):
+                with _keeping_an_interrupt(), self._replying_to(senders, message):
                     with suppress(StopIteration):  # These handlers never await anything.
                         self._kernel.dispatch_shell(frames, concurrent=True).send(None)
                     # A slider sends its next value only after this.

@@ -93,21 +93,17 @@ def wait(runs: list[Run], until: Callable[[], bool] = lambda: False) -> None:
         return
     monitor = Monitor(runs)
     jobs = ", ".join(f"{run.job} (job {run.job_id})" for run in runs)
-    remove = live.show(
-        monitor.widget,
-        f"This cell no longer watches {jobs}. Run it again to see how the job is, or to cancel it.",
+    afterwards = (
+        f"This cell no longer watches {jobs}. Run it again to see how the job is, or to cancel it."
     )
-    try:
-        with inbox.answering() as answer:
+    with live.showing(monitor.widget, afterwards), inbox.answering() as answer:
 
-            def look() -> bool:
-                answer()
-                monitor.update()
-                return until()
+        def look() -> bool:
+            answer()
+            monitor.update()
+            return until()
 
-            dispatch.wait(runs, look)
-    finally:
-        remove()
+        dispatch.wait(runs, look)
 
 
 def watch(runs: list[Run]) -> None:

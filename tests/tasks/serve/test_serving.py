@@ -255,11 +255,11 @@ def test_a_failed_reply_is_an_error_and_is_not_kept(lab, serve):
 def test_a_person_sees_the_job_while_it_starts(lab, serve, monkeypatch):
     monkeypatch.setattr(html, "is_live", lambda: True)
     shown = []
-    monkeypatch.setattr(live, "show", lambda widget, _: shown.append(widget) or (lambda: None))
+    monkeypatch.setattr(live, "show", lambda box, _: shown.append(box.children) or [])
     server = serve(lab)
     assert [ask(server.client, text) for text in "ab"] == ["a", "b"]
-    [box] = shown
-    assert "12_serving/server" in box.children[0].value
+    [(status, *_)] = shown
+    assert "12_serving/server" in status.value
 
 
 def test_a_forgotten_server_ends_by_itself(lab, serve):
