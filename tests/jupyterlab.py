@@ -136,6 +136,8 @@ class Notebook:
         self._do("await panel.sessionContext.restartKernel();")
 
     def reload(self):
+        """Save first, as a reloaded page shows the outputs that are in the file."""
+        self.save()
         self.page.reload()
         self.page.wait_for_function("window.jupyterapp")
         self.open()

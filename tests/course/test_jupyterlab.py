@@ -166,7 +166,6 @@ def test_an_interrupt_stops_the_watching_though_a_widget_is_at_work(notebook):
 def test_after_a_reload_the_monitor_is_back_and_the_cell_can_be_run_again(notebook):
     book = watching(notebook)
     first = job_id(book)
-    book.save()
     book.reload()
     book.signal("news", "news after the reload\n")
     book.says(JOB, "news after the reload")
@@ -178,7 +177,6 @@ def test_after_a_reload_the_monitor_is_back_and_the_cell_can_be_run_again(notebo
     assert job_id(book) == first
 
     # Any other cell gets its turn too, and says what became of the first.
-    book.save()
     book.reload()
     book.run(0)
     book.says(0, "Another cell was watching a job, which goes on.")
@@ -192,7 +190,6 @@ def test_after_a_reload_the_monitor_is_back_and_the_cell_can_be_run_again(notebo
 
 def test_a_page_that_is_still_loading_when_the_log_grows_catches_up(notebook):
     book = watching(notebook)
-    book.save()
     last = "\n".join(["the last news"] * 12)  # After that, the log's end changes no more.
     with book.reloading(), book.sent(last):
         book.signal("news", "the last news\n")
@@ -201,7 +198,6 @@ def test_a_page_that_is_still_loading_when_the_log_grows_catches_up(notebook):
 
 def test_a_page_that_is_still_loading_when_the_watching_ends_learns_of_it(notebook):
     book = watching(notebook)
-    book.save()
     with book.reloading():
         book.run(0)
         book.says(0, "Another cell was watching a job, which goes on.")
