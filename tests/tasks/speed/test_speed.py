@@ -1,6 +1,7 @@
 """The tuned loss, and the arithmetic and summaries that speeds are judged by."""
 
 import copy
+import json
 
 import pytest
 import torch
@@ -191,6 +192,12 @@ def test_a_users_recipe_is_recorded_as_fast_as_plain_pytorch_and_the_readme_says
     ours, plain = found["tokens_per_s"], found["plain_tokens_per_s"]
     assert ours >= plain
     assert f"| {ours:,.0f} | {ours / plain:.2f}\u00d7 plain" in (ROOT / "README.md").read_text()
+
+
+def test_every_step_of_the_recorded_track_is_a_whole_batch():
+    record = json.loads((ROOT / "book/reference/06-track.json").read_text())
+    step_tokens = record["parameters"]["batch"] * record["parameters"]["context"]
+    assert {row["tokens"] / row["step"] for row in record["metrics"]} == {step_tokens}
 
 
 def test_the_recorded_climb_has_todays_steps_and_keeps_its_gains(tmp_path):
