@@ -1,7 +1,6 @@
 """The tuned loss, and the arithmetic and summaries that speeds are judged by."""
 
 import copy
-import json
 
 import pytest
 import torch
@@ -195,9 +194,9 @@ def test_a_users_recipe_is_recorded_as_fast_as_plain_pytorch_and_the_readme_says
 
 
 def test_every_step_of_the_recorded_track_is_a_whole_batch():
-    record = json.loads((ROOT / "book/reference/06-track.json").read_text())
-    step_tokens = record["parameters"]["batch"] * record["parameters"]["context"]
-    assert {row["tokens"] / row["step"] for row in record["metrics"]} == {step_tokens}
+    record = references.Reference(ROOT / "book/reference/06-track.json")
+    step_tokens = record.parameters["batch"] * record.parameters["context"]
+    assert set(record.metrics.eval("tokens / step")) == {step_tokens}
 
 
 def test_the_recorded_climb_has_todays_steps_and_keeps_its_gains(tmp_path):
